@@ -1,0 +1,30 @@
+"""The one way in which kernels are compiled.
+
+numba's cache notices an edit only to the file of the cached function, so a kernel and the
+kernels that it calls live in one module. Kernels check no bounds: their callers do.
+"""
+
+import contextlib
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numba
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+def kernel(function: Function) -> Function:
+    """Compile `function` to run without the GIL, with strict IEEE arithmetic."""
+    return _compile(function, fastmath=False)
+
+
+def vector_kernel(function: Function) -> Function:
+    """As `kernel`, but sums may be reordered so that they vectorise. Infinities still work."""
+    return _compile(function, fastmath={"reassoc", "contract", "nsz"})
+
+
+def _compile(function: Function, **options: Any) -> Function:
+    compiled = numba.njit(nogil=True, error_model="numpy", **options)(function)
+    with contextlib.suppress(RuntimeError):  # Nowhere is writable: run uncached.
+        compiled.enable_caching()
+    return cast(Function, compiled)

@@ -1,0 +1,1 @@
+"""Records (corpus, lexicon, language model) and one module per file format."""

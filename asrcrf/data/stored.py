@@ -1,0 +1,44 @@
+"""What asrcrf stores of its own: settings as JSON and arrays as safetensors, with a version."""
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors.numpy
+from safetensors import SafetensorError
+
+from asrcrf.errors import InputError
+
+FORMAT_VERSION = 1
+
+
+def write_stored(
+    folder: Path, kind: str, settings: Mapping[str, Any], arrays: Mapping[str, np.ndarray]
+) -> None:
+    """Write `KIND.json` and `KIND.safetensors` into `folder`."""
+    folder.mkdir(parents=True, exist_ok=True)
+    contiguous = {name: np.ascontiguousarray(array) for name, array in arrays.items()}
+    (folder / f"{kind}.safetensors").write_bytes(safetensors.numpy.save(contiguous))
+    text = json.dumps({"version": FORMAT_VERSION, **settings}, indent=1, ensure_ascii=False)
+    (folder / f"{kind}.json").write_text(text + "\n", encoding="utf-8")
+
+
+def read_stored(folder: Path, kind: str) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+    """Return the settings and arrays that `write_stored` wrote."""
+    path = folder / f"{kind}.json"
+    if not path.is_file():
+        raise InputError(f"{folder} holds no {kind}: {path.name} is missing")
+    try:
+        settings = json.loads(path.read_bytes())
+        version = settings.pop("version")
+        arrays = safetensors.numpy.load_file(folder / f"{kind}.safetensors")
+    except (ValueError, KeyError, TypeError, AttributeError, OSError, SafetensorError) as error:
+        raise InputError(f"{folder}: the stored {kind} is damaged ({error})") from error
+    if version != FORMAT_VERSION:
+        raise InputError(
+            f"{path} has format version {version}, but this asrcrf reads version "
+            f"{FORMAT_VERSION}; upgrade asrcrf"
+        )
+    return settings, arrays

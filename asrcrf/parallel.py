@@ -1,0 +1,48 @@
+"""Map over pieces of work on threads, with results in the order of the pieces.
+
+Callers cut their work without regard to the number of threads and sum in order, so that results
+do not depend on it.
+"""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import TypeVar
+
+from threadpoolctl import threadpool_limits
+
+Piece = TypeVar("Piece")
+Result = TypeVar("Result")
+
+# Pool threads do not inherit this, so a map inside a map runs in place and cannot deadlock.
+_pool: ContextVar[tuple[ThreadPoolExecutor, int] | None] = ContextVar("pool", default=None)
+
+
+@contextmanager
+def threads(jobs: int) -> Iterator[None]:
+    """Let `map_in_order` use `jobs` threads, and keep BLAS from starting more."""
+    with threadpool_limits(1, user_api="blas"), ThreadPoolExecutor(jobs) as executor:
+        token = _pool.set((executor, jobs) if jobs > 1 else None)
+        try:
+            yield
+        finally:
+            _pool.reset(token)
+            executor.shutdown(cancel_futures=True)
+
+
+def map_in_order(function: Callable[[Piece], Result], pieces: Iterable[Piece]) -> Iterator[Result]:
+    """Yield `function(piece)` for each piece, holding only a few results at a time."""
+    pool = _pool.get()
+    if pool is None:
+        yield from map(function, pieces)
+        return
+    executor, jobs = pool
+    pending: deque[Future[Result]] = deque()
+    for piece in pieces:
+        pending.append(executor.submit(function, piece))
+        if len(pending) > 2 * jobs:
+            yield pending.popleft().result()
+    while pending:
+        yield pending.popleft().result()

@@ -1,0 +1,1 @@
+"""Loading, planning, caching and running recipes."""

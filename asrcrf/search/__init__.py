@@ -1,0 +1,1 @@
+"""Graphs, and the dynamic programmes that run on them."""

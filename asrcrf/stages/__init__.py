@@ -1,0 +1,1 @@
+"""Thin typed functions: what a recipe or a shell script can call."""
