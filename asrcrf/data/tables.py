@@ -1,0 +1,118 @@
+"""The one reader of text tables: UTF-8, with fields split on ASCII spaces and tabs only."""
+
+import gzip
+import re
+import sys
+import unicodedata
+import zlib
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from pathlib import Path
+from typing import IO, Any, NamedTuple
+
+from asrcrf.errors import InputError
+
+MAX_LINE_BYTES = 1 << 26
+
+# Characters that look like a separator or like nothing, and so would hide inside a word.
+_HIDDEN = re.compile(r"[^\S \t]|[\x00-\x08\x0e-\x1f\ufeff]")
+
+
+class Line(NamedTuple):
+    """A line that is not blank. `number` counts from 1; `text` has no space at either end."""
+
+    number: int
+    text: str
+    fields: tuple[str, ...]
+
+    @property
+    def rest(self) -> str:
+        """What follows the first field, with its inner spacing kept."""
+        return self.text[len(self.fields[0]) :].lstrip(" \t")
+
+
+def read_lines(path: Path | str) -> Iterator[Line]:
+    """Yield the lines that are not blank. `-` is standard input; a `.gz` file is unpacked."""
+    try:
+        with _open(path, "rb") as stream:
+            for number, raw in enumerate(iter(lambda: stream.readline(MAX_LINE_BYTES), b""), 1):
+                if text := _decode(raw, path, number):
+                    yield Line(number, text, tuple(text.split()))
+    except (OSError, EOFError, zlib.error) as error:
+        raise InputError(f"cannot read {path}: {getattr(error, 'strerror', '') or error}") from None
+
+
+def read_keyed_lines(path: Path | str) -> dict[str, Line]:
+    """Return the lines by their first field, in file order. Repeated ids are errors."""
+    lines: dict[str, Line] = {}
+    repeats = []
+    for line in read_lines(path):
+        first = lines.setdefault(line.fields[0], line)
+        if first is not line:
+            repeats.append(f"line {line.number}: {line.fields[0]} is also on line {first.number}")
+    if repeats:
+        raise InputError(itemize(f"{path} repeats ids; keep one line for each", repeats))
+    return lines
+
+
+def read_table(path: Path | str) -> dict[str, tuple[str, ...]]:
+    """Map each line's first field to its other fields, which may be none."""
+    return {key: line.fields[1:] for key, line in read_keyed_lines(path).items()}
+
+
+def write_table(path: Path | str, table: Mapping[str, Sequence[str]]) -> None:
+    """Write a line for each key, in byte order. A value is a string or a sequence of fields."""
+    rows = (
+        (key, value) if isinstance(value, str) else (key, *value)
+        for key, value in sorted(table.items())
+    )
+    write_lines(path, map(" ".join, rows))
+
+
+def write_lines(path: Path | str, lines: Iterable[str]) -> None:
+    """Write UTF-8 lines. `-` is standard output; a `.gz` file is packed."""
+    content = "".join(f"{line}\n" for line in lines).encode()
+    try:
+        with _open(path, "wb") as stream:
+            stream.write(content)
+            stream.flush()
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        raise InputError(f"cannot write {path}: {error.strerror}") from None
+
+
+def itemize(heading: str, problems: Sequence[str], limit: int = 20) -> str:
+    """Make one message of many problems, one to a line, and count those past `limit`."""
+    shown = list(problems[:limit])
+    if len(problems) > limit:
+        shown.append(f"and {len(problems) - limit} more")
+    return "\n  ".join([f"{heading}:", *shown])
+
+
+def _open(path: Path | str, mode: str) -> AbstractContextManager[IO[Any] | gzip.GzipFile]:
+    if str(path) == "-":
+        return nullcontext(sys.stdin.buffer if mode == "rb" else sys.stdout.buffer)
+    if Path(path).suffix == ".gz":
+        return gzip.GzipFile(path, mode, mtime=0)
+    return Path(path).open(mode)
+
+
+def _decode(raw: bytes, path: Path | str, number: int) -> str:
+    if len(raw) == MAX_LINE_BYTES:
+        raise InputError(f"{path}, line {number}: over {MAX_LINE_BYTES:,} bytes; is it a table?")
+    try:
+        # Files joined with `cat` have a byte-order mark on later lines too.
+        text = raw.decode().removeprefix("\ufeff").strip(" \t\r\n")
+    except UnicodeDecodeError as error:
+        raise InputError(
+            f"{path}, line {number}: byte 0x{raw[error.start]:02X} is not valid UTF-8; "
+            "save the file as UTF-8 text"
+        ) from None
+    if not text.replace("\t", " ").isprintable() and (hidden := _HIDDEN.search(text)):
+        name = unicodedata.name(hidden[0], "a control character").lower()
+        raise InputError(
+            f"{path}, line {number}, column {hidden.start() + 1}: U+{ord(hidden[0]):04X} ({name}); "
+            "use UTF-8 text with plain spaces or tabs between fields, and LF or CRLF between lines"
+        )
+    return text
