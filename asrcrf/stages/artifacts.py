@@ -1,0 +1,97 @@
+"""Artifacts: what stages take and give, and how each kind is stored.
+
+To add a kind, define a `Codec` beside the stages that make it, and list it in `CODECS` under the
+name of its class:
+
+    LEXICON = Codec(load=read_lexicon, save=write_lexicon)
+
+A stage may return a lazy stream in place of the stored class. List the stream's class under the
+same codec: `save` then receives the stream, and `load` gives the stored class.
+
+A recipe always saves a result and loads it again, so a reused stage and a fresh one feed the same
+values to the next.
+"""
+
+import pkgutil
+import tempfile
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+CODECS = {
+    "Corpus": "asrcrf.stages.corpus:CORPUS",
+    "Features": "asrcrf.stages.features:FEATURES",
+    "FeatureStream": "asrcrf.stages.features:FEATURES",
+    "Lexicon": "asrcrf.stages.language:LEXICON",
+    "NgramModel": "asrcrf.stages.language:LM",
+    "Transcripts": "asrcrf.stages.language:TRANSCRIPTS",
+    "Score": "asrcrf.stages.language:SCORE",
+    "AcousticModel": "asrcrf.stages.acoustic:ACOUSTIC_MODEL",
+    "Recognizer": "asrcrf.stages.decoding:RECOGNIZER",
+}
+
+
+class Transcripts(dict[str, tuple[str, ...]]):
+    """The words of each utterance, by id."""
+
+
+@dataclass(frozen=True)
+class Codec:
+    """How one kind of artifact is read and written.
+
+    Attributes:
+        load: `load(path)` reads what `save` wrote, or a user's own file or folder.
+        save: `save(path, value)` makes a file or a folder at `path`, which does not exist yet
+            and is renamed afterwards.
+        also_loads: other kinds whose stored form `load` understands. Transcripts list "Corpus",
+            so their `load` must take a data directory too.
+        refers_to: `refers_to(path)` gives the files outside `path` that are part of the
+            artifact's identity, such as the audio of a corpus.
+        is_specifier: tells a command-line argument such as `ark:-` from a path.
+        read_specifier: `read_specifier(argument)` stands in for `load` on such an argument.
+        write_specifier: `write_specifier(argument, value, **options)` stands in for `save`.
+        show: `show(value, **options)` gives the lines that a printing op writes.
+
+    The keyword-only parameters of `write_specifier` and `show`, declared like a stage's, become
+    options of the subcommand, such as `--compress` and `--json`.
+    """
+
+    load: Callable[[Path], Any]
+    save: Callable[[Path, Any], object]
+    also_loads: tuple[str, ...] = ()
+    refers_to: Callable[[Path], Iterable[Path]] | None = None
+    is_specifier: Callable[[str], bool] | None = None
+    read_specifier: Callable[[str], Any] | None = None
+    write_specifier: Callable[..., object] | None = None
+    show: Callable[..., Iterable[str]] | None = None
+
+
+def codec_of(kind: str) -> Codec:
+    return pkgutil.resolve_name(CODECS[kind])
+
+
+def fits(given: str, wanted: str) -> bool:
+    """Can a stored artifact of the kind `given` be loaded as the kind `wanted`?"""
+    return CODECS[given] == CODECS[wanted] or given in codec_of(wanted).also_loads
+
+
+_scratch: ContextVar[str] = ContextVar("scratch")
+
+
+def scratch_folder() -> Path:
+    """A new empty folder for a stage or a codec. It lasts until the stage's results are saved."""
+    return Path(tempfile.mkdtemp(dir=_scratch.get()))
+
+
+@contextmanager
+def scratch_space(parent: Path | None = None) -> Iterator[None]:
+    """Serve `scratch_folder` from a temporary folder."""
+    with tempfile.TemporaryDirectory(prefix="asrcrf-", dir=parent) as folder:
+        token = _scratch.set(folder)
+        try:
+            yield
+        finally:
+            _scratch.reset(token)

@@ -1,0 +1,134 @@
+'''A stage is a plain typed function. This module reads its signature.
+
+    def train_hmm(
+        data: Corpus,
+        feats: Features,
+        lexicon: Lexicon,
+        *,
+        gaussians: Annotated[int, Option("Gaussians in all", minimum=1)] = 1000,
+    ) -> AcousticModel:
+        """Train a GMM-HMM from a flat start."""
+
+Positional parameters are inputs: an artifact `X` (see `asrcrf.stages.artifacts`), an optional
+`X | None = None`, several as `Sequence[X]`, or several by name as `Mapping[str, X]`.
+
+Keyword-only parameters are options: bool, int, float, str, a Literal, Path, `tuple[T, ...]` of
+those, or any of them `| None`. A Path counts in the cache key by its contents. A parameter whose
+type is a dataclass stands for its fields, each an option; its `__post_init__` may raise
+InputError, and runs before any stage does. `Option` comes from `asrcrf.options`, which any module
+may import.
+
+The result is an artifact, or a NamedTuple of artifacts, which are then named outputs. Annotations
+are evaluated, so import their types at the top of the module.
+'''
+
+import dataclasses
+import inspect
+import pkgutil
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache
+from typing import Annotated, Any, Literal, get_args, get_origin, get_type_hints
+
+from asrcrf.options import Option
+from asrcrf.stages.artifacts import CODECS
+from asrcrf.stages.registry import OPS
+from asrcrf.stages.settings import REQUIRED, Setting, without_none
+
+__all__ = ["Input", "Option", "Options", "Stage", "stage_of"]
+
+
+@dataclass(frozen=True)
+class Input:
+    kind: str
+    shape: Literal["one", "list", "mapping"]
+    required: bool
+
+
+class Options:
+    """The keyword-only parameters of a function, as flat settings named with hyphens."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._function = function
+        self.settings = {setting.name: setting for setting in _settings(function)}
+
+    def arguments(self, values: Mapping[str, Any]) -> dict[str, Any]:
+        """The function's keyword arguments, given the settings that are not at their default."""
+        defaults = {name: setting.default for name, setting in self.settings.items()}
+        return _arguments(self._function, {**defaults, **values})
+
+
+@dataclass(frozen=True)
+class Stage:
+    op: str
+    function: Callable[..., Any]
+    inputs: Mapping[str, Input]
+    options: Options
+    outputs: Mapping[str, str]  # The kind of each. A sole output is named "".
+
+    def call(self, inputs: Mapping[str, Any], values: Mapping[str, Any]) -> dict[str, Any]:
+        """Run the function, and return its outputs by name."""
+        given = {name.replace("-", "_"): value for name, value in inputs.items()}
+        result = self.function(**given, **self.options.arguments(values))
+        return dict(zip(self.outputs, [result] if "" in self.outputs else result, strict=True))
+
+
+@cache
+def stage_of(op: str) -> Stage:
+    function = pkgutil.resolve_name(f"{OPS[op].module}:{op.replace('-', '_')}")
+    hints = get_type_hints(function)
+    inputs = {
+        _hyphenated(name): _input(hints[name], parameter.default is parameter.empty)
+        for name, parameter in inspect.signature(function).parameters.items()
+        if parameter.kind is not parameter.KEYWORD_ONLY
+    }
+    return Stage(op, function, inputs, Options(function), _outputs(hints["return"]))
+
+
+def _input(hint: Any, required: bool) -> Input:
+    hint = without_none(hint)
+    if get_origin(hint) is Sequence:
+        return Input(get_args(hint)[0].__name__, "list", required)
+    if get_origin(hint) is Mapping:
+        return Input(get_args(hint)[1].__name__, "mapping", required)
+    return Input(hint.__name__, "one", required)
+
+
+def _outputs(hint: Any) -> dict[str, str]:
+    if hint.__name__ in CODECS:
+        return {"": hint.__name__}
+    return {_hyphenated(name): kind.__name__ for name, kind in get_type_hints(hint).items()}
+
+
+def _parameters(owner: Any) -> Iterator[tuple[str, Any, Option, Any]]:
+    """Name, type, Option and default of each keyword-only parameter, or dataclass field."""
+    hints = get_type_hints(owner, include_extras=True)
+    for name, parameter in inspect.signature(owner).parameters.items():
+        if parameter.kind is parameter.KEYWORD_ONLY or dataclasses.is_dataclass(owner):
+            hint, option = hints[name], Option("")
+            if get_origin(hint) is Annotated:
+                hint, option = get_args(hint)
+            default = REQUIRED if parameter.default is parameter.empty else parameter.default
+            yield name, hint, option, default
+
+
+def _settings(owner: Any, defaults: Any = None) -> Iterator[Setting]:
+    for name, hint, option, default in _parameters(owner):
+        default = getattr(defaults, name, default)
+        if dataclasses.is_dataclass(hint):
+            yield from _settings(hint, default if isinstance(default, hint) else None)  # type: ignore[arg-type]
+        else:
+            yield Setting(_hyphenated(name), hint, option, default)
+
+
+def _arguments(owner: Any, values: Mapping[str, Any]) -> dict[str, Any]:
+    return {
+        name: hint(**_arguments(hint, values))  # type: ignore[operator]
+        if dataclasses.is_dataclass(hint)
+        else values[_hyphenated(name)]
+        for name, hint, _, _ in _parameters(owner)
+    }
+
+
+def _hyphenated(name: str) -> str:
+    return name.replace("_", "-")
