@@ -1,0 +1,190 @@
+"""ARPA language models: lenient on spacing, strict on counts. Files hold logs to base 10."""
+
+import codecs
+import gzip
+import re
+import zlib
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from asrcrf.data import arpa_lines
+from asrcrf.data.ngram import LOG_10, NEVER, SENTENCE_MARKS, NgramModel, Ngrams
+from asrcrf.errors import InputError
+
+MAXIMUM_ORDER = 20
+
+_DATA_MARK = re.compile(rb"^[ \t]*\\data\\[ \t\r]*$", re.MULTILINE)
+_COUNT = re.compile(rb"\s*ngram[ \t]+(\d{1,18})[ \t]*=[ \t]*(\d{1,18})[ \t\r]*\n")
+_BLANKS = re.compile(rb"\s*")
+_ROUNDING = 1e-3  # Some toolkits write a probability of one as a slightly positive log.
+_ROWS_PER_WRITE = 1 << 16
+
+
+def read_arpa(path: Path) -> NgramModel:
+    """Read an ARPA file, gzipped if its name ends in `.gz`."""
+    try:
+        with gzip.open(path) if path.suffix == ".gz" else path.open("rb") as file:
+            text = file.read().removeprefix(codecs.BOM_UTF8)
+    except (OSError, EOFError, zlib.error) as error:
+        reason = getattr(error, "strerror", None) or error
+        raise InputError(f"{path}: cannot read the language model ({reason})") from error
+    return _Parser(path, text if text.endswith(b"\n") else text + b"\n").model()
+
+
+def write_arpa(path: Path, model: NgramModel) -> None:
+    """Write an ARPA file with seven decimals, gzipped if its name ends in `.gz`."""
+    zipped = path.suffix == ".gz"
+    with gzip.GzipFile(path, "wb", compresslevel=3, mtime=0) if zipped else path.open("wb") as file:
+        for piece in _format(model):
+            file.write(piece)
+
+
+def _format(model: NgramModel) -> Iterator[bytes]:
+    encoded = [word.encode() for word in model.words]
+    spellings = np.frombuffer(b"".join(encoded), np.uint8)
+    offsets = np.cumsum([0, *map(len, encoded)])
+    widths = np.diff(offsets) + 1
+    yield b"\\data\\\n"
+    for order, ngrams in enumerate(model.ngrams, 1):
+        yield b"ngram %d=%d\n" % (order, len(ngrams.words))
+    for order, ngrams in enumerate(model.ngrams, 1):
+        yield b"\n\\%d-grams:\n" % order
+        for start in range(0, len(ngrams.words), _ROWS_PER_WRITE):
+            words, probabilities, backoffs = (
+                column[start : start + _ROWS_PER_WRITE] for column in ngrams
+            )
+            text = np.empty(widths[words].sum() + 2 * arpa_lines.NUMBER_WIDTH * len(words), "u1")
+            size = arpa_lines.format_section(
+                text, spellings, offsets, words, probabilities / LOG_10, backoffs / LOG_10
+            )
+            yield text[:size].tobytes()
+    yield b"\n\\end\\\n"
+
+
+class _Parser:
+    """A cursor over the bytes of one file."""
+
+    def __init__(self, path: Path, text: bytes) -> None:
+        self.path = path
+        self.text = text
+        self.position = 0
+        self.counts = self._header()
+        self.spans = np.zeros((self.counts[0], 2), np.int64)
+        self.slots = np.full(2 << self.counts[0].bit_length(), -1, np.int32)
+
+    def model(self) -> NgramModel:
+        ngrams = tuple(self._section(order, count) for order, count in enumerate(self.counts, 1))
+        self._expect("\\end\\")
+        words = tuple(self._word(start, end) for start, end in self.spans.tolist())
+        for mark in SENTENCE_MARKS:
+            if mark not in words:
+                raise InputError(
+                    f"{self.path} has no unigram {mark}; "
+                    "estimate the model with the sentence marks <s> and </s>"
+                )
+        ngrams[-1].backoff[:] = 0  # No history is that long.
+        return NgramModel(words, ngrams)
+
+    def _header(self) -> list[int]:
+        mark = _DATA_MARK.search(self.text)
+        if mark is None:
+            raise InputError(
+                f"{self.path} has no \\data\\ line, so it is not an ARPA model in UTF-8; "
+                "convert a binary model to ARPA text, and end a gzipped file's name in .gz"
+            )
+        self.position = mark.end()
+        counts: list[int] = []
+        while (line := _COUNT.match(self.text, self.position)) and int(line[1]) == len(counts) + 1:
+            counts.append(int(line[2]))
+            self.position = line.end()
+            if len(counts) > MAXIMUM_ORDER:
+                raise InputError(f"{self.path}: the order is above the limit of {MAXIMUM_ORDER}")
+        if not counts:
+            raise self._error("expected `ngram 1=COUNT`")
+        if sum(2 * (order + 1) * count for order, count in enumerate(counts, 1)) > len(self.text):
+            raise InputError(
+                f"{self.path} is too short for the {sum(counts)} n-grams that its header "
+                "declares; it is cut off, or the counts need correcting"
+            )
+        return counts
+
+    def _section(self, order: int, count: int) -> Ngrams:
+        heading = f"\\{order}-grams:"
+        if count or self._is_next(heading):
+            self._expect(heading)
+        words, values = np.empty((count, order), np.int32), np.empty((2, count))
+        status, self.position, found = arpa_lines.parse_section(
+            np.frombuffer(self.text, np.uint8), self.position, self.slots, self.spans, words, values
+        )
+        if status != arpa_lines.FINE:
+            problems = {
+                arpa_lines.MALFORMED: f"expected `LOG-PROBABILITY{' WORD' * order} [BACK-OFF]`",
+                arpa_lines.UNLISTED_WORD: "each word of an n-gram must be listed as a unigram",
+                arpa_lines.TOO_MANY: f"the header declares only {count} {order}-grams; correct it",
+            }
+            raise self._error(problems[status])
+        if found < count:
+            raise InputError(
+                f"{self.path} holds {found} {order}-grams, but its header declares {count}; "
+                "it is cut off, or the count needs correcting"
+            )
+        self._refuse(words[values[0] > _ROUNDING], "has a log probability above 0; correct it")
+        self._refuse(words[values[1] > 99], "has a back-off weight above 99; correct it")
+        values *= LOG_10
+        values[values == -np.inf] = NEVER
+        return self._sorted(Ngrams(words, values[0], values[1]))
+
+    def _sorted(self, ngrams: Ngrams) -> Ngrams:
+        keys = _sort_keys(ngrams.words, len(self.spans))
+        if np.all(keys[1:] > keys[:-1]):
+            return ngrams
+        rank = np.argsort(keys)
+        ngrams = Ngrams(*(column.take(rank, axis=0) for column in ngrams))
+        self._refuse(ngrams.words[1:][np.diff(keys[rank]) == 0], "is listed twice; keep one")
+        return ngrams
+
+    def _refuse(self, rows: np.ndarray, problem: str) -> None:
+        if len(rows):
+            ngram = " ".join(self._word(start, end) for start, end in self.spans[rows[0]])
+            raise InputError(f"{self.path}: the n-gram `{ngram}` {problem}")
+
+    def _word(self, start: int, end: int) -> str:
+        try:
+            return self.text[start:end].decode()
+        except UnicodeDecodeError:
+            self.position = start
+            raise self._error("this is not UTF-8; convert the file with iconv") from None
+
+    def _is_next(self, mark: str) -> bool:
+        return self.text.startswith(mark.encode(), self._next_field())
+
+    def _expect(self, mark: str) -> None:
+        if not self._is_next(mark):
+            self.position = self._next_field()
+            raise self._error(f"expected `{mark}`")
+        self.position = self._next_field() + len(mark)
+
+    def _next_field(self) -> int:
+        blanks = _BLANKS.match(self.text, self.position)
+        return blanks.end() if blanks else self.position
+
+    def _error(self, problem: str) -> InputError:
+        if self.position >= len(self.text):
+            return InputError(f"{self.path} is cut off: {problem}")
+        start = self.text.rfind(b"\n", 0, self.position) + 1
+        number = self.text.count(b"\n", 0, start) + 1
+        line = self.text[start : start + 80].splitlines()[0].decode(errors="replace")
+        return InputError(f"{self.path}, line {number} (`{line}`): {problem}")
+
+
+def _sort_keys(rows: np.ndarray, vocabulary_size: int) -> np.ndarray:
+    """Return one integer for each row, which compares as the rows do."""
+    keys = np.zeros(len(rows), np.int64)
+    for column in rows.T:
+        if (int(keys.max(initial=0)) + 1) * vocabulary_size >= 2**63:
+            keys = np.unique(keys, return_inverse=True)[1]
+        keys *= vocabulary_size
+        keys += column
+    return keys
