@@ -4,15 +4,19 @@ A data directory is often someone else's download, so its commands run only when
 them. Permission is settled when the table is read, because worker threads do not inherit it.
 """
 
+import os
+import shlex
 import subprocess
 from contextvars import ContextVar
 from dataclasses import dataclass
+from pathlib import Path
 
 from asrcrf.errors import InputError
 
 allow_commands: ContextVar[bool] = ContextVar("allow_commands", default=False)
 
 _STDERR_BYTES_SHOWN = 2000
+_CLOSED_PIPE = 141  # The status when a later program, such as `head`, has read all that it wants.
 
 
 @dataclass(frozen=True)
@@ -34,13 +38,37 @@ class Command:
             )
         except OSError as error:
             raise InputError(f"cannot start bash for the command {self.text!r}: {error}") from None
-        if result.returncode != 0:
+        if result.returncode not in (0, _CLOSED_PIPE):
             stderr = result.stderr[-_STDERR_BYTES_SHOWN:].decode(errors="replace").strip()
             raise InputError(
                 f"the command {self.text!r} failed with status {result.returncode}: "
                 f"{stderr or 'it gave no message'}"
             )
         return result.stdout
+
+    def anchored(self) -> "Command":
+        """The same command, made to run in the present working directory from anywhere."""
+        if self._folder():
+            return self
+        return Command(f"cd {shlex.quote(str(Path.cwd()))} && {self.text}")
+
+    def mentioned_files(self) -> list[Path]:
+        """The words of the command that name files: the best guess at what its output rests on."""
+        folder = self._folder() or Path.cwd()
+        paths = (folder / word for word in self._words())
+        return [path for path in paths if os.path.isfile(path)]  # noqa: PTH113 (never raises)
+
+    def _folder(self) -> Path | None:
+        match self._words():
+            case ["cd", folder, "&&", *_] if Path(folder).is_absolute():
+                return Path(folder)
+        return None
+
+    def _words(self) -> list[str]:
+        try:
+            return shlex.split(self.text)
+        except ValueError:  # Bash has ways of quoting that shlex lacks.
+            return self.text.split()
 
 
 def permit_command(text: str, where: str) -> Command:

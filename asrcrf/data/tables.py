@@ -16,6 +16,7 @@ MAX_LINE_BYTES = 1 << 26
 
 # Characters that look like a separator or like nothing, and so would hide inside a word.
 _HIDDEN = re.compile(r"[^\S \t]|[\x00-\x08\x0e-\x1f\ufeff]")
+_HIDDEN_IN_FILE_NAMES = re.compile(r"[\x00\r]")
 
 
 class Line(NamedTuple):
@@ -31,22 +32,27 @@ class Line(NamedTuple):
         return self.text[len(self.fields[0]) :].lstrip(" \t")
 
 
-def read_lines(path: Path | str) -> Iterator[Line]:
-    """Yield the lines that are not blank. `-` is standard input; a `.gz` file is unpacked."""
+def read_lines(path: Path | str, *, file_names: bool = False) -> Iterator[Line]:
+    """Yield the lines that are not blank. `-` is standard input; a `.gz` file is unpacked.
+
+    Unusual spaces are errors, except in a table of `file_names`, where they are part of the name.
+    """
+    forbidden = _HIDDEN_IN_FILE_NAMES if file_names else _HIDDEN
     try:
         with _open(path, "rb") as stream:
             for number, raw in enumerate(iter(lambda: stream.readline(MAX_LINE_BYTES), b""), 1):
-                if text := _decode(raw, path, number):
-                    yield Line(number, text, tuple(text.split()))
+                if text := _decode(raw, forbidden, path, number):
+                    fields = re.split("[ \t]+", text) if file_names else text.split()
+                    yield Line(number, text, tuple(fields))
     except (OSError, EOFError, zlib.error) as error:
         raise InputError(f"cannot read {path}: {getattr(error, 'strerror', '') or error}") from None
 
 
-def read_keyed_lines(path: Path | str) -> dict[str, Line]:
+def read_keyed_lines(path: Path | str, *, file_names: bool = False) -> dict[str, Line]:
     """Return the lines by their first field, in file order. Repeated ids are errors."""
     lines: dict[str, Line] = {}
     repeats = []
-    for line in read_lines(path):
+    for line in read_lines(path, file_names=file_names):
         first = lines.setdefault(line.fields[0], line)
         if first is not line:
             repeats.append(f"line {line.number}: {line.fields[0]} is also on line {first.number}")
@@ -98,7 +104,7 @@ def _open(path: Path | str, mode: str) -> AbstractContextManager[IO[Any] | gzip.
     return Path(path).open(mode)
 
 
-def _decode(raw: bytes, path: Path | str, number: int) -> str:
+def _decode(raw: bytes, forbidden: re.Pattern[str], path: Path | str, number: int) -> str:
     if len(raw) == MAX_LINE_BYTES:
         raise InputError(f"{path}, line {number}: over {MAX_LINE_BYTES:,} bytes; is it a table?")
     try:
@@ -109,7 +115,7 @@ def _decode(raw: bytes, path: Path | str, number: int) -> str:
             f"{path}, line {number}: byte 0x{raw[error.start]:02X} is not valid UTF-8; "
             "save the file as UTF-8 text"
         ) from None
-    if not text.replace("\t", " ").isprintable() and (hidden := _HIDDEN.search(text)):
+    if not text.replace("\t", " ").isprintable() and (hidden := forbidden.search(text)):
         name = unicodedata.name(hidden[0], "a control character").lower()
         raise InputError(
             f"{path}, line {number}, column {hidden.start() + 1}: U+{ord(hidden[0]):04X} ({name}); "

@@ -1,0 +1,222 @@
+"""A corpus: utterances with their speakers, their words and the places of their audio."""
+
+import logging
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from itertools import pairwise
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from asrcrf.data.audio import Audio, AudioReader, open_audio
+from asrcrf.data.commands import Command
+from asrcrf.data.tables import itemize
+from asrcrf.errors import InputError
+from asrcrf.parallel import map_in_order
+
+logger = logging.getLogger(__name__)
+
+MAX_OVERSHOOT_SECONDS = 0.5
+_RECORDINGS_PER_PIECE = 64
+
+Source = Path | Command
+
+
+@dataclass(frozen=True)
+class Segment:
+    """A part of a recording, in seconds. An `end` of None means the end of the recording."""
+
+    recording: str
+    start: float = 0.0
+    end: float | None = None
+    channel: int | None = None
+
+
+@dataclass(frozen=True)
+class Utterance:
+    """`words` is None without a transcript; `segment` is None for the whole of `source`."""
+
+    id: str
+    speaker: str
+    words: tuple[str, ...] | None
+    source: Source
+    segment: Segment | None = None
+
+
+@dataclass(frozen=True)
+class Corpus:
+    """Utterances, kept in byte order of id.
+
+    `sides` holds (recording, file, side) rows: the names that CTM and STM files give to recordings.
+    """
+
+    utterances: tuple[Utterance, ...]
+    sides: tuple[tuple[str, ...], ...] = ()
+
+    def __post_init__(self) -> None:
+        ordered = tuple(sorted(self.utterances, key=lambda utterance: utterance.id))
+        repeats = [first.id for first, second in pairwise(ordered) if first.id == second.id]
+        if repeats:
+            raise InputError(itemize("these utterance ids occur twice; rename them", repeats))
+        object.__setattr__(self, "utterances", ordered)
+
+    def __len__(self) -> int:
+        return len(self.utterances)
+
+    @property
+    def transcripts(self) -> dict[str, tuple[str, ...]]:
+        """The words of every utterance. It is an error to ask this of an untranscribed corpus."""
+        found = {each.id: each.words for each in self.utterances if each.words is not None}
+        if len(found) < len(self):
+            first = next(each.id for each in self.utterances if each.words is None)
+            raise InputError(
+                f"utterance {first} has no transcript; its data directory needs a `text` file"
+            )
+        return found
+
+    @property
+    def speakers(self) -> dict[str, str]:
+        return {utterance.id: utterance.speaker for utterance in self.utterances}
+
+    def audio_files(self) -> list[Path]:
+        """The files that the audio comes from, with those that commands mention."""
+        files: list[Path] = []
+        for source in _by_source(self.utterances):
+            files += source.mentioned_files() if isinstance(source, Command) else [source]
+        return files
+
+
+class Extent(NamedTuple):
+    """Where an utterance lies in its recording: samples `[start, stop)` of one channel."""
+
+    rate: int
+    channel: int
+    start: int
+    stop: int
+    clipped: bool
+
+    @property
+    def length(self) -> int:
+        return self.stop - self.start
+
+    @property
+    def duration(self) -> float:
+        return self.length / self.rate
+
+
+def load_audio(utterances: Sequence[Utterance], channel: int | None = None) -> Iterator[Audio]:
+    """Yield the audio of each utterance in turn, decoding a recording once for all its segments.
+
+    `channel` serves the utterances whose segment names none.
+    """
+    groups = _by_source(utterances)
+    decoded: dict[str, Audio] = {}
+    for utterance in utterances:
+        if utterance.id not in decoded:
+            decoded.update(_cut(groups[utterance.source], channel))
+        yield decoded.pop(utterance.id)
+
+
+def check_corpus(
+    corpus: Corpus, channel: int | None = None, *, mixed_rates: bool = False
+) -> dict[str, Extent]:
+    """Return each utterance's extent, or one error that lists every problem with the audio.
+
+    Only headers are read, though commands have to run.
+    """
+    groups = list(_by_source(corpus.utterances).values())
+    starts = range(0, len(groups), _RECORDINGS_PER_PIECE)
+    pieces = (groups[start : start + _RECORDINGS_PER_PIECE] for start in starts)
+    extents: dict[str, Extent] = {}
+    problems: list[str] = []
+    for found, wrong in map_in_order(lambda piece: _survey(piece, channel), pieces):
+        extents.update(found)
+        problems += wrong
+    if not mixed_rates:
+        problems += _odd_rates(extents)
+    if problems:
+        raise InputError(itemize("the corpus has audio that cannot be used", problems, limit=100))
+    if clipped := [key for key, extent in extents.items() if extent.clipped]:
+        logger.warning("%s", itemize("segments clipped to the end of their recording", clipped, 5))
+    return dict(sorted(extents.items()))
+
+
+def _by_source(utterances: Iterable[Utterance]) -> dict[Source, list[Utterance]]:
+    groups: dict[Source, list[Utterance]] = {}
+    for utterance in utterances:
+        groups.setdefault(utterance.source, []).append(utterance)
+    return groups
+
+
+def _open(utterance: Utterance) -> AbstractContextManager[AudioReader]:
+    source = utterance.source
+    if isinstance(source, Command):
+        return open_audio(source.run(), f"the output of {source.text!r}")
+    return open_audio(source, str(source))
+
+
+def _locate(utterance: Utterance, reader: AudioReader, channel: int | None) -> Extent:
+    segment = utterance.segment
+    if segment is None:
+        return Extent(reader.rate, reader.choose_channel(channel), 0, reader.length, False)
+    channel = reader.choose_channel(channel if segment.channel is None else segment.channel)
+    duration = reader.length / reader.rate
+    end = duration if segment.end is None else segment.end
+    if segment.start >= duration or end > duration + MAX_OVERSHOOT_SECONDS:
+        raise InputError(
+            f"the segment runs from {segment.start:g} to {end:g} s, but {reader.name} lasts "
+            f"{duration:g} s; correct its line in `segments`"
+        )
+    start, stop = (int(time * reader.rate + 0.5) for time in (segment.start, end))
+    return Extent(reader.rate, channel, start, min(stop, reader.length), stop > reader.length)
+
+
+def _cut(group: Sequence[Utterance], channel: int | None) -> dict[str, Audio]:
+    """Decode the stretch of one recording that its utterances span, and cut them out."""
+    utterance = group[0]
+    try:
+        with _open(utterance) as reader:
+            extents = {}
+            for utterance in group:
+                extents[utterance.id] = _locate(utterance, reader, channel)
+            offset = min(extent.start for extent in extents.values())
+            samples = reader.read(offset, max(extent.stop for extent in extents.values()))
+    except InputError as error:
+        raise InputError(f"utterance {utterance.id}: {error}") from None
+    return {
+        key: Audio(np.ascontiguousarray(samples[start - offset : stop - offset, column]), rate)
+        for key, (rate, column, start, stop, _) in extents.items()
+    }
+
+
+def _survey(
+    groups: Sequence[Sequence[Utterance]], channel: int | None
+) -> tuple[dict[str, Extent], list[str]]:
+    extents, problems = {}, []
+    for group in groups:
+        try:
+            with _open(group[0]) as reader:
+                reader.check_end()
+        except InputError as error:
+            problems.append(f"utterance {group[0].id}: {error}")
+            continue
+        for utterance in group:
+            try:
+                extents[utterance.id] = _locate(utterance, reader, channel)
+            except InputError as error:
+                problems.append(f"utterance {utterance.id}: {error}")
+    return extents, problems
+
+
+def _odd_rates(extents: dict[str, Extent]) -> list[str]:
+    counts = Counter(extent.rate for extent in extents.values())
+    usual = max(counts, key=counts.__getitem__, default=None)
+    return [
+        f"utterance {key}: its rate is {extent.rate} Hz, but most have {usual} Hz; "
+        "convert the file, or name a sample rate in the feature options to resample to it"
+        for key, extent in extents.items()
+        if extent.rate != usual
+    ]
