@@ -22,7 +22,7 @@ from pathlib import Path
 from typing import Any
 
 CODECS = {
-    "Corpus": "asrcrf.stages.corpus:CORPUS",
+    "Corpus": "asrcrf.stages.corpora:CORPUS",
     "Features": "asrcrf.stages.features:FEATURES",
     "FeatureStream": "asrcrf.stages.features:FEATURES",
     "Lexicon": "asrcrf.stages.language:LEXICON",

@@ -15,8 +15,8 @@ class Op(NamedTuple):
 
 
 OPS = {
-    "prepare-an4": Op("asrcrf.stages.corpus"),
-    "prepare-demo": Op("asrcrf.stages.corpus"),
+    "prepare-an4": Op("asrcrf.stages.corpora"),
+    "prepare-demo": Op("asrcrf.stages.corpora"),
     "mfcc": Op("asrcrf.stages.features"),
     "plp": Op("asrcrf.stages.features"),
     "fbank": Op("asrcrf.stages.features"),
