@@ -28,7 +28,8 @@ CODECS = {
     "Lexicon": "asrcrf.stages.language:LEXICON",
     "NgramModel": "asrcrf.stages.language:LM",
     "Transcripts": "asrcrf.stages.language:TRANSCRIPTS",
-    "Score": "asrcrf.stages.language:SCORE",
+    "Score": "asrcrf.stages.scoring:SCORE",
+    "Perplexity": "asrcrf.stages.language:PERPLEXITY",
     "AcousticModel": "asrcrf.stages.acoustic:ACOUSTIC_MODEL",
     "Recognizer": "asrcrf.stages.decoding:RECOGNIZER",
 }

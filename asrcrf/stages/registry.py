@@ -23,9 +23,10 @@ OPS = {
     "normalise": Op("asrcrf.stages.features"),
     "copy-feats": Op("asrcrf.stages.features"),
     "estimate-lm": Op("asrcrf.stages.language"),
+    "perplexity": Op("asrcrf.stages.language", prints=True),
     "train-hmm": Op("asrcrf.stages.acoustic"),
     "train-hcrf": Op("asrcrf.stages.acoustic"),
     "tune": Op("asrcrf.stages.decoding"),
     "decode": Op("asrcrf.stages.decoding"),
-    "score": Op("asrcrf.stages.language", prints=True),
+    "score": Op("asrcrf.stages.scoring", prints=True),
 }
