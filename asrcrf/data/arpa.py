@@ -16,8 +16,8 @@ from asrcrf.errors import InputError
 MAXIMUM_ORDER = 20
 
 _DATA_MARK = re.compile(rb"^[ \t]*\\data\\[ \t\r]*$", re.MULTILINE)
-_COUNT = re.compile(rb"\s*ngram[ \t]+(\d{1,18})[ \t]*=[ \t]*(\d{1,18})[ \t\r]*\n")
-_BLANKS = re.compile(rb"\s*")
+_COUNT = re.compile(rb"ngram[ \t]+(\d{1,18})[ \t]*=[ \t]*(\d{1,18})[ \t\r]*\n")
+_NOT_BLANK = re.compile(rb"\S")
 _ROUNDING = 1e-3  # Some toolkits write a probability of one as a slightly positive log.
 _ROWS_PER_WRITE = 1 << 16
 
@@ -96,7 +96,10 @@ class _Parser:
             )
         self.position = mark.end()
         counts: list[int] = []
-        while (line := _COUNT.match(self.text, self.position)) and int(line[1]) == len(counts) + 1:
+        while self._is_next("ngram"):
+            line = _COUNT.match(self.text, self.position)
+            if line is None or int(line[1]) != len(counts) + 1:
+                raise self._error(f"expected `ngram {len(counts) + 1}=COUNT`")
             counts.append(int(line[2]))
             self.position = line.end()
             if len(counts) > MAXIMUM_ORDER:
@@ -158,17 +161,15 @@ class _Parser:
             raise self._error("this is not UTF-8; convert the file with iconv") from None
 
     def _is_next(self, mark: str) -> bool:
-        return self.text.startswith(mark.encode(), self._next_field())
+        """Move past white space, and see whether `mark` follows."""
+        field = _NOT_BLANK.search(self.text, self.position)
+        self.position = field.start() if field else len(self.text)
+        return self.text.startswith(mark.encode(), self.position)
 
     def _expect(self, mark: str) -> None:
         if not self._is_next(mark):
-            self.position = self._next_field()
             raise self._error(f"expected `{mark}`")
-        self.position = self._next_field() + len(mark)
-
-    def _next_field(self) -> int:
-        blanks = _BLANKS.match(self.text, self.position)
-        return blanks.end() if blanks else self.position
+        self.position += len(mark)
 
     def _error(self, problem: str) -> InputError:
         if self.position >= len(self.text):

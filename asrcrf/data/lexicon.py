@@ -12,11 +12,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 from asrcrf.data.spelling import Speller
-from asrcrf.data.tables import read_lines
+from asrcrf.data.tables import read_lines, write_lines
 from asrcrf.errors import InputError
 
 _VARIANT = re.compile(r"(?<=.)\([0-9]+\)$")
 _NUMBER = re.compile(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?")
+_DECIMAL_COMMA = re.compile(r"[0-9]+,[0-9]+")
 _SILENCE_TERMS = 3
 
 
@@ -79,11 +80,11 @@ def read_lexicon(path: Path) -> Lexicon:
 def write_lexicon(path: Path, lexicon: Lexicon) -> None:
     """Write Kaldi's `lexiconp.txt` layout, in which a phone called `1` is never in doubt."""
     lines = (
-        f"{word} {float(variant.probability)} {' '.join(variant.phones)}\n"
+        f"{word} {float(variant.probability)} {' '.join(variant.phones)}"
         for word, variants in lexicon.entries.items()
         for variant in variants
     )
-    path.write_text("".join(lines), encoding="utf-8", newline="\n")
+    write_lines(path, lines)
 
 
 def _without_comments(entries: list[_Entry]) -> list[_Entry]:
@@ -149,6 +150,8 @@ def _split_probability(
 ) -> tuple[tuple[str, ...], float]:
     where = f"{path}, line {entry.line_number}"
     phones, probability = entry.fields, 1.0
+    if phones and _DECIMAL_COMMA.fullmatch(phones[0]):
+        raise InputError(f"{where}: write the probability {phones[0]} with a decimal point")
     if phones and (_is_fraction(phones[0]) or (one_is_probability and phones[0] in ("0", "1"))):
         phones, probability = phones[1:], float(phones[0])
         if not 0 < probability <= 1:

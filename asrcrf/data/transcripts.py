@@ -47,8 +47,8 @@ def _is_trn(path: Path, lines: list[Line]) -> bool:
     """Kaldi text may end in `(laughs)` too, but does not end most lines in distinct brackets."""
     if ".trn" in Path(path).suffixes:
         return True
-    endings = {line.fields[-1] for line in lines if line.fields[-1].endswith(")")}
-    return 2 * sum("(" in ending for ending in endings) > len(lines)
+    endings = {line.fields[-1] for line in lines if line.fields[-1].startswith("(")}
+    return 2 * sum(ending.endswith(")") for ending in endings) > len(lines)
 
 
 def _id_first(path: Path, line: Line) -> tuple[str, ...]:
@@ -56,6 +56,11 @@ def _id_first(path: Path, line: Line) -> tuple[str, ...]:
     if ending is None:
         raise InputError(
             f"{path}, line {line.number}: a line of a trn file ends in its id, as in `WORD... (ID)`"
+        )
+    if "{" in line.fields and "/" in line.fields:
+        raise InputError(
+            f"{path}, line {line.number}: sclite's alternatives `{{ A / B }}` are not supported; "
+            "keep one, and equate spellings with the option replace"
         )
     last_word, utterance = ending.groups()
     return (utterance, *line.fields[:-1], *([last_word] if last_word else []))
