@@ -18,6 +18,7 @@ from asrcrf.errors import InputError
 _VARIANT = re.compile(r"(?<=.)\([0-9]+\)$")
 _NUMBER = re.compile(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?")
 _DECIMAL_COMMA = re.compile(r"[0-9]+,[0-9]+")
+_COMMENT_MARKS = ("#", ";")
 _SILENCE_TERMS = 3
 
 
@@ -88,12 +89,12 @@ def write_lexicon(path: Path, lexicon: Lexicon) -> None:
 
 
 def _without_comments(entries: list[_Entry]) -> list[_Entry]:
-    """Remove `;;` lines, and text after `#` unless it is mostly made of the file's phones."""
+    """Remove `;;` lines, and text after a comment mark unless it is mostly the file's phones."""
     entries = [entry for entry in entries if not entry.word.startswith(";;")]
     phones: set[str] = set()
     after_mark: list[str] = []
     for _, word, fields in entries:
-        if not word.startswith("#"):
+        if not word.startswith(_COMMENT_MARKS):
             mark = _comment_start(fields)
             phones.update(fields[:mark])
             after_mark.extend(field for field in fields[mark + 1 :] if field != "#")
@@ -109,7 +110,8 @@ def _without_comments(entries: list[_Entry]) -> list[_Entry]:
     return [
         entry
         for entry in entries
-        if not entry.word.startswith("#") or (entry.fields and not is_prose(entry.fields))
+        if not entry.word.startswith(_COMMENT_MARKS)
+        or (entry.fields and not is_prose(entry.fields))
     ]
 
 
@@ -170,4 +172,6 @@ def _split_probability(
         raise InputError(
             f"{where}: {entry.word} has no phones; write `WORD PHONE...`, with spaces or tabs"
         )
+    if phones[0].startswith("/") and phones[-1].endswith("/"):  # As in TIMIT's dictionary.
+        phones = tuple(" ".join(phones)[1:-1].split()) or phones
     return phones, probability

@@ -49,7 +49,7 @@ class Speller:
         return [spelling for other in close for spelling in self._spellings[other]]
 
     def respell(self, transcripts: Mapping[str, Sequence[str]]) -> dict[str, tuple[str, ...]]:
-        """Return `transcripts` in the vocabulary's spelling, or list every kind of miss at once."""
+        """Return `transcripts` in the vocabulary's spelling, or list the unknown words at once."""
         counts = Counter(word for words in transcripts.values() for word in words)
         found = {word: known for word in counts if (known := self.find(word)) is not None}
         unknown = [word for word, _ in counts.most_common() if word not in found]

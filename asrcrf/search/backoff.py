@@ -29,26 +29,17 @@ class BackoffAutomaton(NamedTuple):
 
 
 @kernel
-def find_arc(automaton: BackoffAutomaton, state: int, word: int) -> int:
-    """Return the arc that leaves `state` with `word`, or -1."""
-    low, end = np.int64(automaton.first_arc[state]), np.int64(automaton.first_arc[state + 1])
-    high = end
-    while low < high:
-        middle = (low + high) >> 1
-        if automaton.arc_word[middle] < word:
-            low = middle + 1
-        else:
-            high = middle
-    return int(low) if low < end and automaton.arc_word[low] == word else -1
-
-
-@kernel
 def step(automaton: BackoffAutomaton, state: int, word: int) -> tuple[int, float]:
     """Return the next state and log P(word | state): the root and -inf for a word with no arc."""
     weight = 0.0
     while state >= 0:
-        arc = find_arc(automaton, state, word)
-        if arc >= 0:
+        arc, end = automaton.first_arc[state], automaton.first_arc[state + 1]
+        remaining = end - arc
+        while remaining > 1:  # A binary search with no branch to mispredict.
+            half = remaining >> 1
+            arc += half * (automaton.arc_word[arc + half] <= word)
+            remaining -= half
+        if arc < end and automaton.arc_word[arc] == word:
             return automaton.arc_target[arc], weight + automaton.arc_weight[arc]
         weight += automaton.backoff_weight[state]
         state = automaton.backoff_target[state]
@@ -106,9 +97,10 @@ def backoff_automaton(model: NgramModel) -> BackoffAutomaton:
     )
     _link(automaton, end_mark)
     kept = (automaton.arc_word != start_mark) & (automaton.arc_word != end_mark)
+    dropped_before = np.searchsorted(np.flatnonzero(~kept), automaton.first_arc)
     return automaton._replace(
         start=int(arc_target[start_mark]),
-        first_arc=np.append(0, np.cumsum(kept))[automaton.first_arc].astype(np.int32),
+        first_arc=(automaton.first_arc - dropped_before).astype(np.int32),
         arc_word=automaton.arc_word[kept],
         arc_target=arc_target[kept],
         arc_weight=arc_weight[kept],
@@ -147,7 +139,9 @@ def _number_histories(
 
 def _union(sorted_arrays: list[np.ndarray]) -> np.ndarray:
     merged = np.sort(np.concatenate(sorted_arrays), kind="stable")  # Merges runs in linear time.
-    return merged[np.diff(merged, prepend=-1) != 0]
+    is_first = np.ones(len(merged), bool)
+    is_first[1:] = merged[1:] != merged[:-1]
+    return merged[is_first]
 
 
 @kernel
@@ -158,9 +152,9 @@ def _link(automaton: BackoffAutomaton, end_mark: int) -> None:
     state, which is shorter and so already complete.
     """
     for state in range(len(automaton.final_weight)):
-        shorter = np.int64(automaton.backoff_target[state])
+        shorter = automaton.backoff_target[state]
         for arc in range(automaton.first_arc[state], automaton.first_arc[state + 1]):
-            target, weight = step(automaton, int(shorter), int(np.int64(automaton.arc_word[arc])))
+            target, weight = step(automaton, shorter, automaton.arc_word[arc])
             if automaton.arc_target[arc] < 0:
                 automaton.arc_target[arc] = target
             else:
