@@ -91,8 +91,8 @@ class _Parser:
         mark = _DATA_MARK.search(self.text)
         if mark is None:
             raise InputError(
-                f"{self.path} has no \\data\\ line, so it is not an ARPA model in UTF-8; "
-                "convert a binary model to ARPA text, and end a gzipped file's name in .gz"
+                f"{self.path} has no \\data\\ line, so it is not an ARPA model in UTF-8 with LF or "
+                "CRLF line ends; convert it to that, and end a gzipped file's name in .gz"
             )
         self.position = mark.end()
         counts: list[int] = []
