@@ -1,1 +1,25 @@
 """Speech recognition with conditional random fields."""
+
+import importlib
+from typing import Any
+
+__version__ = "0.1.0"
+
+# Each name is imported on first use, so that `import asrcrf` and `asrcrf --help` are instant.
+_HOMES = {
+    "InputError": "asrcrf.errors",
+    "fbank": "asrcrf.features.extraction",
+    "mfcc": "asrcrf.features.extraction",
+    "plp": "asrcrf.features.extraction",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(_HOMES[name]), name)
+
+
+def __dir__() -> list[str]:
+    return sorted([*globals(), *_HOMES])

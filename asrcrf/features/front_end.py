@@ -1,0 +1,127 @@
+"""The whole chain from audio to a model's input, stored with features and with models."""
+
+import logging
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from asrcrf.data.audio import Audio, resample
+from asrcrf.errors import InputError
+from asrcrf.features.extraction import extract
+from asrcrf.features.options import FbankOptions, MelOptions, MfccOptions, PlpOptions
+from asrcrf.features.steps import Deltas, Normalisation, Splice, Step
+
+logger = logging.getLogger(__name__)
+
+EXTRACTIONS = {options.kind: options for options in (MfccOptions, PlpOptions, FbankOptions)}
+STEPS = {step.kind: step for step in (Normalisation, Deltas, Splice)}
+
+# Features that differ only in these suit the same model.
+_INCIDENTAL = {"seed", "prior_frames", "prior_mean", "prior_variance"}
+
+
+@dataclass(frozen=True)
+class FrontEnd:
+    """Extraction, then steps. Features imported from an archive have no known extraction."""
+
+    extraction: MelOptions | None
+    steps: tuple[Step, ...] = ()
+
+    @property
+    def sample_rate(self) -> int:
+        return self._known_extraction().rate
+
+    @property
+    def frame_shift(self) -> float:
+        """In seconds. Imported features are taken to have the usual 10 ms."""
+        return self.extraction.shift_samples / self.sample_rate if self.extraction else 0.01
+
+    def apply(self, audio: Audio, key: str = "") -> np.ndarray:
+        """The float32 (frames, dimension) features of one recording by an unknown speaker."""
+        extraction, name = self._known_extraction(), key or "the audio"
+        if audio.rate != extraction.rate:
+            logger.info("%s: resampled from %d Hz to %d Hz", name, audio.rate, extraction.rate)
+            if audio.rate / 2 < extraction.top_frequency:
+                logger.warning(
+                    "%s: at %d Hz it holds no sound above %g Hz, but the model listens up to "
+                    "%g Hz; expect more errors",
+                    *(name, audio.rate, audio.rate / 2, extraction.top_frequency),
+                )
+            audio = resample(audio, extraction.rate)
+        return self.apply_steps(extract(audio.samples, extraction, key))
+
+    def apply_steps(self, features: np.ndarray) -> np.ndarray:
+        """The part of `apply` that follows extraction."""
+        for step in self.steps:
+            features = step.apply(features)
+        return features
+
+    def then(self, *steps: Step) -> "FrontEnd":
+        return replace(self, steps=self.steps + steps)
+
+    def require_same(
+        self, other: "FrontEnd", name: str = "the model", other_name: str = "the features"
+    ) -> None:
+        """Raise an InputError that lists the differences, if there are any that matter."""
+        mine, theirs = self._links(), other._links()
+        chains = [" + ".join(link["kind"] for link in links) for links in (mine, theirs)]
+        if chains[0] != chains[1]:
+            differences = [f"{chains[0]} against {chains[1]}"]
+        else:
+            differences = [
+                f"{ours['kind']} {setting.replace('_', '-')} {value} against {its[setting]}"
+                for ours, its in zip(mine, theirs, strict=True)
+                for setting, value in ours.items()
+                if setting not in _INCIDENTAL and value != its[setting]
+            ]
+        if differences:
+            raise InputError(
+                f"{name} and {other_name} have different front ends: {'; '.join(differences)}. "
+                "Make both with the same feature settings"
+            )
+
+    def to_settings(self) -> dict[str, Any]:
+        extraction, *steps = self._links()
+        return {"extraction": extraction, "steps": steps}
+
+    @classmethod
+    def from_settings(cls, settings: Mapping[str, Any]) -> "FrontEnd":
+        """The inverse of `to_settings`. Empty settings stand for imported features."""
+        if not settings:
+            return cls(None)
+        try:
+            steps = tuple(_build(STEPS, step) for step in settings["steps"])
+            if settings["extraction"] == {"kind": "imported"}:
+                return cls(None, steps)
+            extraction = _build(EXTRACTIONS, settings["extraction"])
+            dimension = extraction.dimension
+            for step in steps:
+                dimension = step.output_dimension(dimension)
+        except (KeyError, TypeError, AttributeError, InputError) as error:
+            raise InputError(
+                f"the stored front end is damaged, or from a newer asrcrf ({error})"
+            ) from None
+        return cls(extraction, steps)
+
+    def _links(self) -> list[dict[str, Any]]:
+        return [
+            {"kind": link.kind, **asdict(link)} if link else {"kind": "imported"}
+            for link in (self.extraction, *self.steps)
+        ]
+
+    def _known_extraction(self) -> MelOptions:
+        if self.extraction is None:
+            raise InputError(
+                "the features came from an archive, which does not say how they were made, so "
+                "audio cannot be turned into more of them; give features instead of audio"
+            )
+        return self.extraction
+
+
+def _build(kinds: Mapping[str, Any], settings: Mapping[str, Any]) -> Any:
+    values = {
+        name: tuple(value) if isinstance(value, list) else value for name, value in settings.items()
+    }
+    return kinds[values.pop("kind")](**values)

@@ -1,0 +1,181 @@
+"""What follows extraction. Each step maps (frames, dimension) to float32 with as many frames."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Annotated, ClassVar, Literal
+
+import numpy as np
+
+from asrcrf.compiled import kernel
+from asrcrf.errors import InputError
+from asrcrf.features.options import Checked
+from asrcrf.options import Option
+
+VARIANCE_FLOOR = 1e-10
+
+
+@dataclass(frozen=True, kw_only=True)
+class Step(Checked):
+    """A link of a front end. Its fields are its stored settings, and `kind` is its stored name."""
+
+    kind: ClassVar[str]
+
+    def apply(self, features: np.ndarray) -> np.ndarray:
+        """Transform one recording, knowing nothing else of its speaker."""
+        raise NotImplementedError
+
+    def output_dimension(self, dimension: int) -> int:
+        return dimension
+
+
+@dataclass(frozen=True)
+class Moments:
+    """Float64 sums over frames, which add up over utterances."""
+
+    count: float
+    sums: np.ndarray  # (2, dimension): of the values, and of their squares
+
+    @classmethod
+    def of(cls, features: np.ndarray) -> "Moments":
+        sums = np.zeros((2, features.shape[1]))
+        _add_moments(_kernel_input(features), sums)
+        return cls(len(features), sums)
+
+    def __add__(self, other: "Moments") -> "Moments":
+        return Moments(self.count + other.count, self.sums + other.sums)
+
+    @cached_property
+    def mean(self) -> np.ndarray:
+        return self.sums[0] / self.count
+
+    @cached_property
+    def variance(self) -> np.ndarray:
+        return np.maximum(self.sums[1] / self.count - self.mean**2, VARIANCE_FLOOR)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Normalisation(Step):
+    """Cepstral mean, and perhaps variance, normalisation.
+
+    One short recording says little about its speaker. So where training pooled by speaker,
+    `apply` adds `prior_frames` imaginary frames with the training set's mean and variance.
+    """
+
+    kind = "normalisation"
+
+    by: Annotated[Literal["speaker", "utterance"], Option("what statistics are pooled over")]
+    norm_vars: Annotated[bool, Option("scale to unit variance")] = False
+    prior_frames: Annotated[float, Option("weight of the prior", 0)] = 0.0
+    prior_mean: Annotated[tuple[float, ...], Option("over the training set")] = ()
+    prior_variance: Annotated[tuple[float, ...], Option("over the training set")] = ()
+
+    def apply(self, features: np.ndarray) -> np.ndarray:
+        moments = Moments.of(features)
+        if self.by == "speaker" and self.prior_mean:
+            mean = np.array(self.prior_mean)
+            sums = np.stack([mean, np.array(self.prior_variance) + mean**2])
+            moments += Moments(self.prior_frames, self.prior_frames * sums)
+        return self.apply_moments(features, moments)
+
+    def apply_moments(self, features: np.ndarray, moments: Moments) -> np.ndarray:
+        centred = features - moments.mean.astype(np.float32)
+        if self.norm_vars:
+            centred /= np.sqrt(moments.variance).astype(np.float32)
+        return centred
+
+    def output_dimension(self, dimension: int) -> int:
+        if (len(self.prior_mean), len(self.prior_variance)) not in {(0, 0), (dimension, dimension)}:
+            raise InputError(
+                f"the features have {dimension} dimensions, but the normalisation was made for "
+                f"{len(self.prior_mean)}; extract both with the same settings"
+            )
+        return dimension
+
+
+@dataclass(frozen=True, kw_only=True)
+class Deltas(Step):
+    """Append derivatives. The first and last frames repeat beyond the ends.
+
+    The first derivative is sum(j x[t + j]) / sum(j^2) for |j| <= window. Each further order
+    convolves that filter with itself once more.
+    """
+
+    kind = "deltas"
+
+    order: Annotated[int, Option("highest derivative", 1, 9)] = 2
+    window: Annotated[int, Option("frames on each side", 1, 99)] = 2
+
+    def apply(self, features: np.ndarray) -> np.ndarray:
+        frames, dimension = features.shape
+        padded = _repeat_ends(features, self.order * self.window, self.order * self.window)
+        result = np.empty((frames, self.order + 1, dimension), np.float32)
+        _filter_frames(padded.ravel(), self._filters, result)
+        return result.reshape(frames, -1)
+
+    def output_dimension(self, dimension: int) -> int:
+        return dimension * (self.order + 1)
+
+    @cached_property
+    def _filters(self) -> np.ndarray:
+        slope = np.arange(-self.window, self.window + 1)
+        filters = np.zeros((self.order + 1, 2 * self.order * self.window + 1))
+        filters[0, self.order * self.window] = 1
+        for order in range(self.order):
+            filters[order + 1] = np.convolve(filters[order], slope / (slope @ slope), "same")
+        return filters.astype(np.float32)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Splice(Step):
+    """Put each frame's neighbours beside it, earliest first. The end frames repeat."""
+
+    kind = "splice"
+
+    left: Annotated[int, Option("earlier frames", 0, 99)] = 4
+    right: Annotated[int, Option("later frames", 0, 99)] = 4
+
+    def apply(self, features: np.ndarray) -> np.ndarray:
+        rows = np.arange(len(features))[:, None] + np.arange(-self.left, self.right + 1)
+        return features.take(rows, axis=0, mode="clip").reshape(len(features), -1)
+
+    def output_dimension(self, dimension: int) -> int:
+        return dimension * (self.left + 1 + self.right)
+
+
+def _repeat_ends(features: np.ndarray, before: int, after: int) -> np.ndarray:
+    rows = np.arange(-before, len(features) + after)
+    return features.take(rows, axis=0, mode="clip").astype(np.float32, copy=False)
+
+
+def _kernel_input(features: np.ndarray) -> np.ndarray:
+    """A read-only view, like a stored matrix, so that a kernel is compiled only once."""
+    view = np.ascontiguousarray(features, np.float32).view()
+    view.flags.writeable = False
+    return view
+
+
+@kernel
+def _add_moments(features: np.ndarray, sums: np.ndarray) -> None:
+    for frame in range(features.shape[0]):
+        for column in range(features.shape[1]):
+            value = np.float64(features[frame, column])
+            sums[0, column] += value
+            sums[1, column] += value * value
+
+
+@kernel
+def _filter_frames(padded: np.ndarray, filters: np.ndarray, result: np.ndarray) -> None:
+    """result[t, i] = sum(filters[i, j] * padded frame t + j). `padded` is flat, so it vectorises."""
+    frames, _, dimension = result.shape
+    total = np.empty(frames * dimension, np.float32)
+    for index in range(len(filters)):
+        total.fill(0)
+        for tap in range(filters.shape[1]):
+            weight, shifted = filters[index, tap], padded[tap * dimension :]
+            if weight != 0:
+                for position in range(len(total)):
+                    total[position] += weight * shifted[position]
+        for frame in range(frames):
+            row = total[frame * dimension :]
+            for column in range(dimension):
+                result[frame, index, column] = row[column]
