@@ -3,6 +3,7 @@
 import logging
 import math
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from itertools import pairwise
 from pathlib import Path
 
@@ -80,8 +81,9 @@ def write_data_dir(path: Path | str, corpus: Corpus) -> None:
 
 def _find_file(name: Path, folder: Path) -> Path:
     """Take a relative path from the working directory, as Kaldi does, or else from `folder`."""
-    if not name.is_absolute() and not name.exists() and (folder / name).exists():
-        name = folder / name
+    with suppress(OSError):  # Reading the audio reports it, with the utterance's id.
+        if not name.is_absolute() and not name.exists() and (folder / name).exists():
+            name = folder / name
     return name.absolute()
 
 

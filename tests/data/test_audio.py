@@ -91,6 +91,13 @@ def test_a_short_compressed_file_is_refused(read, format):
         read(encode(format=format)[:-500])
 
 
+def test_damage_inside_a_flac_file_is_refused(read):
+    content = bytearray(encode(format="FLAC"))
+    content[12000:12010] = bytes(10)
+    with pytest.raises(InputError, match="cut off"):
+        read(bytes(content))
+
+
 @pytest.mark.parametrize("size", [0, 0x7FFFF000, 0xFFFFFFFF])
 def test_a_wav_stream_is_read_to_its_end(read, size):
     content = bytearray(encode())
