@@ -23,8 +23,9 @@ from typing import Any
 
 CODECS = {
     "Corpus": "asrcrf.stages.corpora:CORPUS",
-    "Features": "asrcrf.stages.features:FEATURES",
-    "FeatureStream": "asrcrf.stages.features:FEATURES",
+    "Recordings": "asrcrf.stages.feature_codecs:RECORDINGS",
+    "Features": "asrcrf.stages.feature_codecs:FEATURES",
+    "FeatureStream": "asrcrf.stages.feature_codecs:FEATURE_STREAM",
     "Lexicon": "asrcrf.stages.language:LEXICON",
     "NgramModel": "asrcrf.stages.language:LM",
     "Transcripts": "asrcrf.stages.language:TRANSCRIPTS",
@@ -33,10 +34,6 @@ CODECS = {
     "AcousticModel": "asrcrf.stages.acoustic:ACOUSTIC_MODEL",
     "Recognizer": "asrcrf.stages.decoding:RECOGNIZER",
 }
-
-
-class Transcripts(dict[str, tuple[str, ...]]):
-    """The words of each utterance, by id."""
 
 
 @dataclass(frozen=True)

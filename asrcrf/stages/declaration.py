@@ -44,6 +44,13 @@ class Input:
     shape: Literal["one", "list", "mapping"]
     required: bool
 
+    def argument(self, artifacts: Mapping[str, Any]) -> Any:
+        """What the function takes, given the input's artifacts by label."""
+        if self.shape == "mapping":
+            return dict(artifacts)
+        members = tuple(artifacts.values())
+        return members if self.shape == "list" else members[0]
+
 
 class Options:
     """The keyword-only parameters of a function, as flat settings named with hyphens."""
@@ -66,9 +73,15 @@ class Stage:
     options: Options
     outputs: Mapping[str, str]  # The kind of each. A sole output is named "".
 
-    def call(self, inputs: Mapping[str, Any], values: Mapping[str, Any]) -> dict[str, Any]:
-        """Run the function, and return its outputs by name."""
-        given = {name.replace("-", "_"): value for name, value in inputs.items()}
+    def call(
+        self, inputs: Mapping[str, Mapping[str, Any]], values: Mapping[str, Any]
+    ) -> dict[str, Any]:
+        """Run the function on each input's artifacts by label, and return its outputs by name."""
+        given = {
+            name.replace("-", "_"): wanted.argument(inputs.get(name, {}))
+            for name, wanted in self.inputs.items()
+            if wanted.required or name in inputs
+        }
         result = self.function(**given, **self.options.arguments(values))
         return dict(zip(self.outputs, [result] if "" in self.outputs else result, strict=True))
 

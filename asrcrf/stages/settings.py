@@ -77,6 +77,11 @@ def spell(value: Any) -> str:
     return "" if value is None else str(value)
 
 
+def paths_in(value: Any) -> list[Path]:
+    items = value if isinstance(value, tuple) else (value,)
+    return [item for item in items if isinstance(item, Path)]
+
+
 def without_none(hint: Any) -> Any:
     if get_origin(hint) in (Union, UnionType):
         (hint,) = (member for member in get_args(hint) if member is not NoneType)

@@ -1,0 +1,5 @@
+import sys
+
+from asrcrf.cli import main
+
+sys.exit(main())

@@ -1,0 +1,63 @@
+"""Write a subcommand's output whole or not at all, and never over a folder of the user's."""
+
+import os
+import shutil
+import sys
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+
+from asrcrf.errors import InputError
+
+# Lists what asrcrf wrote in a folder, so that the same command may replace it.
+_CONTENTS = ".asrcrf-contents"
+
+
+def require_replaceable(path: Path) -> None:
+    if path.is_dir() and any(path.iterdir()):
+        record = path / _CONTENTS
+        if not record.is_file() or not _names(path) <= set(record.read_bytes().splitlines()):
+            raise InputError(
+                f"{path} holds files that asrcrf did not write; name a new or an empty folder"
+            )
+
+
+def write_whole(path: Path, save: Callable[[Path], object]) -> None:
+    """`save` makes a file or a folder, which then takes the place of `path`."""
+    if str(path) == "-" or (path.exists() and not path.is_file() and not path.is_dir()):
+        _write_to_stream(path, save)
+        return
+    target = path.resolve()
+    target.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=".asrcrf-", dir=target.parent) as folder:
+        made = Path(folder, "new", target.name)
+        made.parent.mkdir()
+        save(made)
+        if target.exists() and made.is_dir() != target.is_dir():
+            wanted, found = ("folder", "file") if made.is_dir() else ("file", "folder")
+            raise InputError(f"{path} is a {found}, but the output is a {wanted}; rename one")
+        if made.is_dir():
+            (made / _CONTENTS).write_bytes(b"\n".join(sorted(_names(made))))
+            if target.exists():
+                require_replaceable(target)
+                target.rename(Path(folder, "old"))
+        made.replace(target)
+
+
+def _write_to_stream(path: Path, save: Callable[[Path], object]) -> None:
+    with tempfile.TemporaryDirectory(prefix="asrcrf-") as folder:
+        made = Path(folder, "output")
+        save(made)
+        if made.is_dir():
+            raise InputError(f"the output is a folder, so it cannot go to {path}; name a folder")
+        with made.open("rb") as content:
+            if str(path) == "-":
+                shutil.copyfileobj(content, sys.stdout.buffer)
+            else:
+                with path.open("wb") as stream:
+                    shutil.copyfileobj(content, stream)
+
+
+def _names(folder: Path) -> set[bytes]:
+    paths = (path for path in folder.rglob("*") if path.name != _CONTENTS)
+    return {os.fsencode(path.relative_to(folder)) for path in paths}

@@ -1,0 +1,83 @@
+"""`asrcrf run`."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from asrcrf.cli.common import Parser, running
+from asrcrf.cli.terminal import emit, progress_shown, say
+from asrcrf.errors import UsageError
+from asrcrf.pipeline.planner import plan_recipe
+from asrcrf.pipeline.results import Row
+from asrcrf.pipeline.runner import rehearse, run_plan
+
+_COUNTS = ("errors", "tokens", "substitutions", "deletions", "insertions")
+
+
+def run(arguments: list[str]) -> int:
+    """Run a recipe, from audio to models and error rates.
+
+    Try `asrcrf run demo`. A stage whose code, options and inputs are unchanged is reused, so an
+    interrupted run resumes when you give the same command again.
+    """
+    parser = Parser("run", run)
+    parser.add_argument("recipe", metavar="RECIPE", help="a file, or the name of a shipped recipe")
+    parser.add_argument(
+        "assignments",
+        nargs="*",
+        default=[],
+        metavar="NAME=VALUE",
+        help="a variable of the recipe, or a stage's option as STAGE.OPTION=VALUE",
+    )
+    parser.add_argument("--out", metavar="DIR", help="for results and cache (default: exp/RECIPE)")
+    parser.add_argument("--system", metavar="NAME", help="run only what this system needs")
+    parser.add_argument("--dry-run", action="store_true", help="check, and say what would run")
+    parser.add_common_options()
+    options = parser.parse_intermixed_args(arguments)
+    folder = Path(options.out or Path("exp", Path(options.recipe).stem)).expanduser()
+
+    plan = plan_recipe(options.recipe, _assignments(options.assignments), options.system)
+    with running(options):
+        if options.dry_run:
+            lines = list(rehearse(plan, folder, options.system))
+        else:
+            with progress_shown():
+                lines = list(_table(run_plan(plan, folder, options.system, say)))
+            say(f"Results are in {folder}")
+    for line in lines:
+        emit(line)
+    return 0
+
+
+def _assignments(arguments: list[str]) -> dict[str, str]:
+    assignments = {}
+    for argument in arguments:
+        name, equals, value = argument.partition("=")
+        if not equals:
+            raise UsageError(f"expected NAME=VALUE after the recipe, not {argument!r}")
+        if name in assignments:
+            raise UsageError(f"{name} is given twice; keep one")
+        assignments[name] = value
+    return assignments
+
+
+def _table(rows: list[Row]) -> Iterator[str]:
+    if not rows:
+        return
+    names = ["system", "set", "unit"]
+    heading = [*names, "error %", "95% interval", "errors", "tokens", "sub", "del", "ins", "CPU s"]
+    table = [heading] + [
+        [
+            *(row[key] for key in names),
+            "-" if row["rate"] is None else f"{row['rate']:.2f}",
+            "{:.1f} to {:.1f}".format(*row["interval"]) if row["interval"] else "-",
+            *(str(row[key]) for key in _COUNTS),
+            f"{row['cpu_seconds']:.1f}",
+        ]
+        for row in rows
+    ]
+    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+    for cells in table:
+        yield "  ".join(
+            cell.ljust(width) if title in names else cell.rjust(width)
+            for title, cell, width in zip(heading, cells, widths, strict=True)
+        )

@@ -1,0 +1,90 @@
+"""What the user sees: data on standard output; messages and progress on standard error."""
+
+import logging
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from operator import length_hint
+from typing import Any
+
+from asrcrf import progress
+
+
+def say(message: str) -> None:
+    print(message, file=sys.stderr, flush=True)
+
+
+def emit(line: str) -> None:
+    """Write a line of data, as UTF-8 whatever the locale."""
+    sys.stdout.buffer.write(f"{line}\n".encode(errors="surrogateescape"))
+    if sys.stdout.isatty():
+        sys.stdout.buffer.flush()
+
+
+def complain(error: BaseException) -> None:
+    message = str(error)
+    if isinstance(error, MemoryError):
+        message = "out of memory; try fewer --jobs, or a smaller model"
+    elif isinstance(error, OSError) and error.strerror:
+        message = f"{error.filename}: {error.strerror}" if error.filename else error.strerror
+    say("\n".join([f"asrcrf: error: {message}", *getattr(error, "__notes__", ())]))
+
+
+class _Warnings(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        say(f"asrcrf: {record.levelname.lower()}: {record.getMessage()}")
+
+
+@contextmanager
+def warnings_shown() -> Iterator[None]:
+    package, handler = logging.getLogger("asrcrf"), _Warnings(logging.WARNING)
+    package.addHandler(handler)
+    # A log line that a full disk refuses is no reason for a traceback.
+    logging.raiseExceptions = False
+    try:
+        yield
+    finally:
+        package.removeHandler(handler)
+
+
+@contextmanager
+def progress_shown() -> Iterator[None]:
+    """On a terminal, draw a bar for each loop that `asrcrf.progress.track` passes on."""
+    if not sys.stderr.isatty():
+        yield
+        return
+    from rich.console import Console
+    from rich.progress import (
+        BarColumn,
+        MofNCompleteColumn,
+        Progress,
+        TextColumn,
+        TimeRemainingColumn,
+    )
+
+    bars = Progress(
+        TextColumn("  {task.description}", markup=False),
+        BarColumn(),
+        MofNCompleteColumn(),
+        TimeRemainingColumn(),
+        console=Console(stderr=True, soft_wrap=True, markup=False, emoji=False, highlight=False),
+        transient=True,
+        redirect_stdout=False,
+        refresh_per_second=5,
+    )
+
+    def show(items: Iterable[Any], description: str, total: int | None) -> Iterator[Any]:
+        task = bars.add_task(description, total=total or length_hint(items) or None)
+        try:
+            for item in items:
+                yield item
+                bars.advance(task)
+        finally:
+            bars.remove_task(task)
+
+    token = progress.display.set(show)
+    try:
+        with bars:
+            yield
+    finally:
+        progress.display.reset(token)

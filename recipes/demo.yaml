@@ -1,0 +1,12 @@
+# The whole chain on the built-in corpus of synthetic speech. It needs no data and no network.
+#     asrcrf run demo
+
+stages:
+  demo: {op: prepare-demo}
+
+base:
+  use: words
+  with: {train: demo.train, dev: demo.dev, test: demo.test, lexicon: demo.lexicon}
+
+set:
+  ngram.order: 2
