@@ -26,11 +26,13 @@ _SHARD_FRAMES, _SHARD_COUNT, _MAX_SHARD_FRAMES = 6_000, 1_000, 60_000
 class FeatureStream:
     """Arrays by utterance id that are made as they are read, once.
 
-    `settings` may be filled in along the way, and is complete when `entries` is exhausted.
+    `settings`, and `durations` (the seconds of audio behind each entry, where known) may be
+    filled in along the way, and are complete when `entries` is exhausted.
     """
 
     entries: Iterable[tuple[str, np.ndarray]]
     settings: Mapping[str, Any] = field(default_factory=dict)
+    durations: Mapping[str, float] = field(default_factory=dict)
 
 
 class Features(Mapping[str, np.ndarray]):

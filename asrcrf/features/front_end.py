@@ -121,7 +121,7 @@ class FrontEnd:
 
 
 def _build(kinds: Mapping[str, Any], settings: Mapping[str, Any]) -> Any:
-    values = {
+    values: dict[str, Any] = {
         name: tuple(value) if isinstance(value, list) else value for name, value in settings.items()
     }
     return kinds[values.pop("kind")](**values)

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from llvmlite import ir
-from numba import types
-from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numba import extending, types
+from numba.extending import lower_builtin, models, register_model, type_callable
 
 from asrcrf.compiled import kernel
 
@@ -33,6 +33,10 @@ class Analysis(NamedTuple):
     row_of_bin: np.ndarray  # (N / 2,) where the FFT leaves each frequency
     filters: np.ndarray  # (mel bins, N / 2)
     filter_spans: np.ndarray  # (mel bins, 2): a filter is zero outside [first, end)
+
+
+# An intrinsic is called without its first parameter, which numba's annotations do not allow for.
+intrinsic: Any = extending.intrinsic
 
 
 class _LanesType(types.Type):

@@ -1,6 +1,6 @@
 """What follows extraction. Each step maps (frames, dimension) to float32 with as many frames."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Annotated, ClassVar, Literal
 
@@ -76,6 +76,10 @@ class Normalisation(Step):
             sums = np.stack([mean, np.array(self.prior_variance) + mean**2])
             moments += Moments(self.prior_frames, self.prior_frames * sums)
         return self.apply_moments(features, moments)
+
+    def with_prior(self, moments: Moments) -> "Normalisation":
+        mean, variance = tuple(moments.mean.tolist()), tuple(moments.variance.tolist())
+        return replace(self, prior_mean=mean, prior_variance=variance)
 
     def apply_moments(self, features: np.ndarray, moments: Moments) -> np.ndarray:
         centred = features - moments.mean.astype(np.float32)
@@ -165,7 +169,7 @@ def _add_moments(features: np.ndarray, sums: np.ndarray) -> None:
 
 @kernel
 def _filter_frames(padded: np.ndarray, filters: np.ndarray, result: np.ndarray) -> None:
-    """result[t, i] = sum(filters[i, j] * padded frame t + j). `padded` is flat, so it vectorises."""
+    """result[t, i] = sum(filters[i, j] * frame t + j). `padded` is flat, so this vectorises."""
     frames, _, dimension = result.shape
     total = np.empty(frames * dimension, np.float32)
     for index in range(len(filters)):

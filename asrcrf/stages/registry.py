@@ -22,6 +22,8 @@ OPS = {
     "fbank": Op("asrcrf.stages.features"),
     "normalise": Op("asrcrf.stages.features"),
     "copy-feats": Op("asrcrf.stages.features"),
+    "add-deltas": Op("asrcrf.stages.features"),
+    "splice-feats": Op("asrcrf.stages.features"),
     "estimate-lm": Op("asrcrf.stages.language"),
     "perplexity": Op("asrcrf.stages.language", prints=True),
     "train-hmm": Op("asrcrf.stages.acoustic"),
