@@ -14,7 +14,11 @@ import numpy as np
 from asrcrf.data.streams import Reader
 from asrcrf.errors import InputError
 
-CODE_TYPES = {b"CM": np.dtype("u1"), b"CM2": np.dtype("<u2"), b"CM3": np.dtype("u1")}
+CODE_TYPES: dict[bytes, np.dtype] = {
+    b"CM": np.dtype("u1"),
+    b"CM2": np.dtype("<u2"),
+    b"CM3": np.dtype("u1"),
+}
 
 _HEADER = struct.Struct("<ffii")
 _QUANTILE = np.dtype("<u2")
