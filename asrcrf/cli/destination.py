@@ -11,6 +11,7 @@ from asrcrf.errors import InputError
 
 # Lists what asrcrf wrote in a folder, so that the same command may replace it.
 _CONTENTS = ".asrcrf-contents"
+_STANDARD_OUTPUT = ("-", "/dev/stdout")
 
 
 def require_replaceable(path: Path) -> None:
@@ -24,7 +25,9 @@ def require_replaceable(path: Path) -> None:
 
 def write_whole(path: Path, save: Callable[[Path], object]) -> None:
     """`save` makes a file or a folder, which then takes the place of `path`."""
-    if str(path) == "-" or (path.exists() and not path.is_file() and not path.is_dir()):
+    if str(path) in _STANDARD_OUTPUT or (
+        path.exists() and not path.is_file() and not path.is_dir()
+    ):
         _write_to_stream(path, save)
         return
     target = path.resolve()
@@ -51,7 +54,7 @@ def _write_to_stream(path: Path, save: Callable[[Path], object]) -> None:
         if made.is_dir():
             raise InputError(f"the output is a folder, so it cannot go to {path}; name a folder")
         with made.open("rb") as content:
-            if str(path) == "-":
+            if str(path) in _STANDARD_OUTPUT:
                 shutil.copyfileobj(content, sys.stdout.buffer)
             else:
                 with path.open("wb") as stream:

@@ -31,13 +31,21 @@ def complain(error: BaseException) -> None:
 
 
 class _Warnings(logging.Handler):
+    """Shows each warning once, however many stages read the file that it is about."""
+
+    def __init__(self) -> None:
+        super().__init__(logging.WARNING)
+        self._shown: set[str] = set()
+
     def emit(self, record: logging.LogRecord) -> None:
-        say(f"asrcrf: {record.levelname.lower()}: {record.getMessage()}")
+        if (message := record.getMessage()) not in self._shown:
+            self._shown.add(message)
+            say(f"asrcrf: {record.levelname.lower()}: {message}")
 
 
 @contextmanager
 def warnings_shown() -> Iterator[None]:
-    package, handler = logging.getLogger("asrcrf"), _Warnings(logging.WARNING)
+    package, handler = logging.getLogger("asrcrf"), _Warnings()
     package.addHandler(handler)
     # A log line that a full disk refuses is no reason for a traceback.
     logging.raiseExceptions = False

@@ -78,7 +78,8 @@ def expect(node: Node, wanted: type[Wanted]) -> Wanted:
     if isinstance(node, Blank):
         raise node.error(f"a value is missing; {_QUOTE_ADVICE}")
     names = {Text: "one value", Items: "a list", Table: "'name: value' pairs"}
-    raise node.error(f"expected {names[wanted]}, found {names[type(node)]}")
+    found = f"the text {node.text[:60]!r}" if isinstance(node, Text) else names[type(node)]
+    raise node.error(f"expected {names[wanted]}, found {found}")
 
 
 def read_document(path: Path) -> Table:

@@ -6,7 +6,6 @@ import shutil
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -38,11 +37,13 @@ def run_plan(
     with workspace.opened(places):
         runner = _Runner(workspace, steps, say)
         before = results.listed_systems(workspace)
-        for batch in batches:
-            for step in batch:
-                runner.bring_up_to_date(step)
-            rows = results.publish(plan, runner.cache, workspace)
-        runner.cache.save_notes()
+        try:
+            for batch in batches:
+                for step in batch:
+                    runner.bring_up_to_date(step)
+                rows = results.publish(plan, runner.cache, workspace)
+        finally:
+            runner.cache.save_notes()
     if stale := before - {row["system"] for row in rows}:
         logger.warning(
             "results.json no longer lists %s, made with other settings, inputs or code than "
@@ -85,7 +86,6 @@ class _Runner:
         self._steps = steps
         self._say = say
         self._finished: set[Step] = set()
-        self._load = lru_cache(maxsize=16)(lambda kind, path: codec_of(kind).load(path))
 
     def bring_up_to_date(self, step: Step) -> None:
         if step in self._finished:
@@ -116,7 +116,7 @@ class _Runner:
         for link in step.links:
             path = self.cache.path(link.source)
             logger.info("input %s = %s", link, path)
-            artifact = self._load(step.stage.inputs[link.input].kind, path)
+            artifact = codec_of(step.stage.inputs[link.input].kind).load(path)
             loaded.setdefault(link.input, {})[link.label] = artifact
         for name, artifact in step.stage.call(loaded, step.values).items():
             codec_of(step.stage.outputs[name]).save(output_path(folder, name), artifact)

@@ -1,3 +1,4 @@
+import re
 from pathlib import Path
 
 import pytest
@@ -300,3 +301,11 @@ def test_no_shipped_model_depends_on_the_test_set(recipe):
         used = {str(link.source) for step in lineage([system.model.step]) for link in step.links}
         assert f"{recipe}.dev" in used
         assert f"{recipe}.test" not in used
+
+
+def test_the_documented_recipes_pass_the_checks(plan, write):
+    page = (Path(__file__).parents[2] / "docs/recipes.md").read_text()
+    estimating, on_plp = re.findall(r"```yaml\n(.*?)```", page, re.DOTALL)
+    assert list(plan(estimating, {"train": str(write("text", "u a\n"))}).outputs) == ["lm", "fit"]
+    ops = {step.stage.op for step in plan(on_plp).systems["hmm"].steps()}
+    assert "plp" in ops and "mfcc" not in ops

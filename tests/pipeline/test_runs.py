@@ -316,3 +316,14 @@ def test_a_workers_failure_ends_the_run_and_keeps_earlier_stages(
     assert outcome.status == status and message in outcome.err
     assert ("Traceback" in outcome.err) == (how == "bug")
     assert [path.name.split("-")[0] for path in Path("out/cache").iterdir()] == ["say"]
+
+
+def test_two_stages_may_read_the_same_stream(write, asrcrf):
+    write("feats.txt", "u [\n 1 2\n 3 4 ]\n")
+    asrcrf("copy-feats", "ark,t:feats.txt", "feats")
+    copy = "{op: copy-feats, in: {feats: ./feats}}"
+    write("r.yaml", f"stages: {{a: {copy}, b: {{op: add-deltas, in: {{feats: ./feats}}}}}}")
+    assert asrcrf("run", "r.yaml").ran == ["a", "b"]
+    for name, columns in (("a", 2), ("b", 6)):
+        text = asrcrf("copy-feats", f"exp/r/outputs/{name}", "ark,t:-").out
+        assert len(text.splitlines()[1].split()) == columns
