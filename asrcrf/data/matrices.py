@@ -126,6 +126,8 @@ def _read_text(reader: Reader) -> np.ndarray:
         if not lines[-1]:
             raise InputError("it is cut off before its closing ]; copy or make the file again")
         lines.append(reader.read_line())
+    if not lines[-1].rstrip().endswith(b"]") or lines[-1].count(b"]") > 1:
+        raise InputError("expected the line to end after ]; use LF or CRLF between lines")
     body = b"".join(lines).rstrip()[1:].removesuffix(b"]").replace(b";", b"\n")
     rows = [row for row in map(bytes.split, body.splitlines()) if row]
     for number, row in enumerate(rows, 1):

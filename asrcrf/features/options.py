@@ -185,7 +185,7 @@ class MfccOptions(CepstralOptions):
 class PlpOptions(CepstralOptions):
     kind = "plp"
 
-    lpc_order: Annotated[int, Option("order of linear prediction", 1, 256)] = 12
+    lpc_order: Annotated[int, Option("order of linear prediction", 1, 48)] = 12
     compress_factor: Annotated[float, Option("power applied to loudness", 0, 1)] = 0.33333
     cepstral_scale: Annotated[float, Option("factor on the cepstra", -(10**6), 10**6)] = 1.0
 

@@ -141,6 +141,7 @@ def test_an_archive_cut_anywhere_is_an_error(flags, method):
         (b"m \0BFM " + struct.pack("<bibi", 4, 2**30, 4, 2**30), "header is damaged"),
         (b"m \0BFM " + struct.pack("<bibi", 4, 2**30, 4, 2), "cut off"),
         (b"m [ 1 2\n 3 ]\n", "row 2 has 1 values"),
+        (b"m [ 1 ]\rn [ 2 ]\r", "use LF or CRLF"),
         (b"m [ 1,5 ]\n", "expected float64 numbers"),
         (b"m [ 1 ]\nm [ 1 ]\n", "occurs twice"),
         (b"m feats.ark:12\n", "scp file read as ark"),

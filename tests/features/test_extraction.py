@@ -116,6 +116,12 @@ def test_digital_silence_stays_finite(extractor, level):
     assert np.isfinite(extractor(np.full(16000, level), 16000, dither=0)).all()
 
 
+@pytest.mark.parametrize("num_mel_bins", [3, 23])
+def test_a_singular_prediction_problem_stays_finite(num_mel_bins):
+    options = {"lpc_order": 48, "num_ceps": 49, "compress_factor": 1, "num_mel_bins": num_mel_bins}
+    assert np.isfinite(asrcrf.plp(np.sin(np.arange(8000) * 0.3), 16000, dither=0, **options)).all()
+
+
 @pytest.mark.parametrize(
     ("samples", "message"),
     [

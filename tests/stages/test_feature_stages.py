@@ -1,3 +1,5 @@
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -163,6 +165,24 @@ def test_warps_by_speaker_and_side_tables():
     ((_, matrix),) = read_entries("ark:out.ark", read_matrix)
     np.testing.assert_array_equal(matrix, extracted(options={"vtln-warp": 0.9})["a1"])
     assert (Path("frames").read_text(), Path("seconds").read_text()) == ("a1 48\n", "a1 0.5\n")
+
+
+def test_commands_join_in_a_pipeline():
+    record("b")
+    record("a")
+    Path("mfcc.conf").write_text("--use-energy=false  # as in Kaldi's recipes\n")
+    asrcrf = [sys.executable, "-m", "asrcrf"]
+    made = subprocess.check_output([*asrcrf, "mfcc", "--config=mfcc.conf", "scp:wav.scp", "ark:-"])
+    copy = [*asrcrf, "copy-feats", "ark:-", "ark,t:out.txt"]
+    subprocess.run(copy, input=made, check=True)
+    assert_matches_file(extracted(options={"use-energy": False}), "out.txt")
+
+
+def test_a_clipped_segment_is_reported(caplog):
+    record("a")
+    Path("segments").write_text("a a 0.1 0.7\n")
+    assert len(extracted(source=read_data_dir("."))["a"]) == 38
+    assert "segment a is clipped" in caplog.text
 
 
 def test_nan_in_an_archive_goes_no_further():
