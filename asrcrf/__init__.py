@@ -7,8 +7,10 @@ __version__ = "0.1.0"
 
 # Each name is imported on first use, so that `import asrcrf` and `asrcrf --help` are instant.
 _HOMES = {
+    "ChainCRF": "asrcrf.training.chain.estimator",
     "InputError": "asrcrf.errors",
     "fbank": "asrcrf.features.extraction",
+    "load": "asrcrf.recognition.saved",
     "mfcc": "asrcrf.features.extraction",
     "plp": "asrcrf.features.extraction",
 }

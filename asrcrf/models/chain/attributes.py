@@ -1,0 +1,142 @@
+"""Named attributes, and the encoding of items by CRFsuite's conventions.
+
+    {"word": "cat"}            word:cat = 1
+    {"length": 3, "end": True} length = 3, end = 1
+    {"left": {"word": "a"}}    left:word:a = 1
+    {"tags": ["x", "y"]}       tags:x = 1, tags:y = 1
+    ["x", "y"]                 x = 1, y = 1
+
+Encoding can take longer than tagging, so the usual items never meet a Python loop.
+"""
+
+from array import array
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from itertools import chain, compress, count, repeat
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from asrcrf.errors import InputError
+from asrcrf.models.chain.sequences import Sequences, SparseRows, bounds_of, locate
+
+MAX_NESTING = 32
+_ITEMS_AT_ONCE = 512
+_LISTS = (list, tuple, set, frozenset)
+
+
+class Attributes:
+    """Numbers names from 1. Column 0 stands for every unknown name, and never has a weight.
+
+    Without `names`, it learns each name that it meets until `freeze` is called.
+    """
+
+    def __init__(self, names: Iterable[str] | None = None) -> None:
+        self._columns: dict[str, int] = (
+            defaultdict(count(1).__next__) if names is None else dict(zip(names, count(1)))
+        )
+        # key -> value -> column, negated for a false value. It spares joining the same strings.
+        self._seen: dict[str, dict[Any, int]] = defaultdict(dict)
+
+    def __len__(self) -> int:
+        return len(self._columns) + 1
+
+    @property
+    def names(self) -> list[str]:
+        """The names of columns 1, 2 and so on."""
+        return list(self._columns)
+
+    def freeze(self) -> None:
+        self._columns = dict(self._columns)
+        if set(map(type, self._columns)) - {str, np.str_}:
+            wrong = next(name for name in self._columns if type(name) not in (str, np.str_))
+            raise InputError(f"feature names must be strings, but one is {wrong!r}")
+
+    def columns(self, names: Iterable[str]) -> np.ndarray:
+        if isinstance(self._columns, defaultdict):
+            return np.fromiter(map(self._columns.__getitem__, names), np.int32)
+        return np.fromiter(map(self._columns.get, names, repeat(0)), np.int32)
+
+    def encode(self, sequences: Sequence[Sequence[Any]]) -> Sequences:
+        bounds = bounds_of(map(len, sequences))
+        items = list(chain.from_iterable(sequences))
+        parts = []
+        for start in range(0, max(len(items), 1), _ITEMS_AT_ONCE):
+            some = items[start : start + _ITEMS_AT_ONCE]
+            try:
+                columns, values = self._encode_flat(some)
+            except TypeError:
+                some = [_flattened(item, bounds, row) for row, item in enumerate(some, start)]
+                columns, values = self._encode_flat(some)
+            parts.append((np.fromiter(map(len, some), np.int64), columns, values))
+        lengths, columns, values = map(np.concatenate, zip(*parts, strict=True))
+        first = np.concatenate([[0], np.cumsum(lengths)])
+        return Sequences(SparseRows(first, columns.view(np.uint32), values), bounds)
+
+    def _encode_flat(self, items: list[Any]) -> tuple[np.ndarray, np.ndarray]:
+        """Columns and values of lists of names, or of flat dicts. Otherwise raise TypeError."""
+        keys = list(chain.from_iterable(items))
+        if set(map(type, items)) <= {list, tuple}:
+            return self.columns(keys), np.ones(len(keys), np.float32)
+        values = list(chain.from_iterable(map(dict.values, items)))
+        with suppress(TypeError):
+            numbers = _numbers(values)
+            return self.columns(keys), numbers
+        seen = map(dict.get, map(self._seen.__getitem__, keys), values, repeat(0))
+        columns = np.fromiter(seen, np.int32, len(keys))
+        numbers = (columns > 0).astype(np.float32)
+        new = np.flatnonzero(columns == 0).tolist()
+        columns[new], numbers[new] = self._encode_new(
+            list(map(keys.__getitem__, new)), list(map(values.__getitem__, new))
+        )
+        return np.abs(columns), numbers
+
+    def _encode_new(self, keys: list[str], values: list[Any]) -> tuple[np.ndarray, np.ndarray]:
+        is_text = np.fromiter(map(isinstance, values, repeat(str)), bool, len(values))
+        texts, others = is_text.tolist(), (~is_text).tolist()
+        columns, numbers = np.empty(len(keys), np.int32), np.ones(len(keys), np.float32)
+        numbers[~is_text] = _numbers(list(compress(values, others)))
+        pairs = zip(compress(keys, texts), compress(values, texts), strict=True)
+        columns[is_text] = self.columns(map(":".join, pairs))
+        columns[~is_text] = self.columns(compress(keys, others))
+
+        kept = np.flatnonzero((columns > 0) & ((numbers == 1) | (numbers == 0)))
+        signed = np.where(numbers, columns, -columns)[kept]
+        for place, column in zip(kept.tolist(), signed.tolist(), strict=True):
+            self._seen[keys[place]][values[place]] = column
+        return columns, numbers
+
+
+def _numbers(values: list[Any]) -> np.ndarray:
+    """Unlike numpy, `array` refuses None and strings of digits."""
+    return np.frombuffer(array("f", values), np.float32)
+
+
+def _flattened(item: Any, bounds: np.ndarray, row: int) -> dict[str, float]:
+    flat: dict[str, float] = defaultdict(float)
+    try:
+        for name, value in _entries(item, "", MAX_NESTING):
+            flat[name] += value
+    except InputError as error:
+        raise InputError(f"{locate(bounds, row)}: {error}") from None
+    return flat
+
+
+def _entries(item: Any, prefix: str, depth: int) -> Iterator[tuple[str, float]]:
+    if depth == 0:
+        raise InputError(f"features are nested over {MAX_NESTING} deep")
+    if not isinstance(item, (Mapping, *_LISTS)):
+        where = f"feature {prefix[:-1]!r}" if prefix else "the item"
+        wanted = "a string, a number, a list or a dict" if prefix else "a dict or a list of names"
+        raise InputError(f"{where} is of type {type(item).__name__}; give {wanted}")
+    for key, value in item.items() if isinstance(item, Mapping) else zip(item, repeat(1.0)):
+        if not isinstance(key, str):
+            raise InputError(f"feature names must be strings, but one is {key!r}")
+        if isinstance(value, str):
+            yield f"{prefix}{key}:{value}", 1.0
+        elif isinstance(value, Real | np.bool_):
+            yield prefix + key, float(value)
+        else:
+            yield from _entries(value, f"{prefix}{key}:", depth - 1)

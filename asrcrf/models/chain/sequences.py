@@ -1,0 +1,65 @@
+"""Sequences of observations, end to end, and their cutting into batches."""
+
+import itertools
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+# Scores of a batch should stay in the processor's cache.
+BATCH_SCORES = 1 << 16
+
+
+@dataclass(frozen=True, eq=False)
+class SparseRows:
+    """Row t holds `values[k]` in `columns[k]` for `first[t] <= k < first[t + 1]`."""
+
+    first: np.ndarray
+    columns: np.ndarray
+    values: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.first) - 1
+
+    def __getitem__(self, rows: slice) -> "SparseRows":
+        first = self.first[rows.start : rows.stop + 1]
+        entries = slice(first[0], first[-1])
+        return SparseRows(first - first[0], self.columns[entries], self.values[entries])
+
+
+Rows = np.ndarray | SparseRows
+
+
+@dataclass(frozen=True, eq=False)
+class Sequences:
+    """Sequence n is rows `bounds[n]` up to `bounds[n + 1]`, and may be empty."""
+
+    rows: Rows
+    bounds: np.ndarray
+
+    @property
+    def values(self) -> np.ndarray:
+        return self.rows.values if isinstance(self.rows, SparseRows) else self.rows
+
+    def with_values(self, values: np.ndarray) -> "Sequences":
+        if isinstance(self.rows, SparseRows):
+            return Sequences(SparseRows(self.rows.first, self.rows.columns, values), self.bounds)
+        return Sequences(values, self.bounds)
+
+    def batches(self, frames: int) -> Iterator[tuple[slice, "Sequences"]]:
+        """Runs of about `frames` rows, and where each lies. They hold no empty sequence."""
+        bounds = np.unique(self.bounds)
+        cuts = np.flatnonzero(np.diff(bounds[:-1] // frames, prepend=-1)).tolist()
+        for first, last in itertools.pairwise([*cuts, len(bounds) - 1]):
+            span = slice(int(bounds[first]), int(bounds[last]))
+            yield span, Sequences(self.rows[span], bounds[first : last + 1] - span.start)
+
+
+def bounds_of(lengths: Iterator[int]) -> np.ndarray:
+    return np.fromiter(itertools.accumulate(lengths, initial=0), np.int64)
+
+
+def locate(bounds: np.ndarray, row: int) -> str:
+    """Name a row by its sequence and its place there, both counted from 0."""
+    sequence = np.searchsorted(bounds, row, side="right") - 1
+    return f"sequence {sequence}, item {row - bounds[sequence]}"

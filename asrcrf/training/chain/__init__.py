@@ -1,0 +1,1 @@
+"""Training of linear-chain CRFs, and the estimator `ChainCRF`."""

@@ -1,0 +1,144 @@
+"""Which features a model gets, and the carrying over of weights from an earlier model."""
+
+from collections.abc import Hashable, Sequence
+from itertools import count, repeat
+from typing import Any
+
+import numpy as np
+
+from asrcrf.errors import InputError
+from asrcrf.models.chain.encoding import DenseEncoder, Encoder, SparseEncoder
+from asrcrf.models.chain.features import Biases, DenseTable, SparseTable, Table
+from asrcrf.models.chain.labels import Tier
+from asrcrf.models.chain.model import ChainModel
+from asrcrf.models.chain.sequences import Sequences, SparseRows
+from asrcrf.models.chain.structure import Structure
+from asrcrf.training.chain.graphs import label_graph
+from asrcrf.training.chain.settings import Settings
+
+MAX_WEIGHTS = 1 << 27
+
+
+def design(
+    settings: Settings,
+    encoder: Encoder,
+    sequences: Sequences,
+    labels: Sequence[Hashable],
+    truth: np.ndarray,
+) -> Structure:
+    inputs, biased = _wishes(settings, encoder)
+    order = 2 if Tier.TRIPLE in (*inputs, *biased) else 1
+    graph = label_graph(labels, truth, sequences.bounds, settings.transitions, order)
+    bounds = np.unique(sequences.bounds)
+    seen = graph.path_outcomes(graph.path(truth, bounds), bounds)
+    tables: list[Table] = []
+    for tier, chosen in inputs.items():
+        outcomes = len(graph.outcomes[tier])
+        if isinstance(sequences.rows, SparseRows):
+            tables.append(
+                _sparse_table(settings, tier, outcomes, chosen, sequences.rows, seen[tier])
+            )
+        else:
+            _require_room(int(chosen.sum()) * outcomes)
+            tables.append(DenseTable(tier, outcomes, np.flatnonzero(chosen)))
+    tables += [Biases(tier, len(graph.outcomes[tier])) for tier in biased]
+    return Structure(graph, tuple(tables))
+
+
+def _wishes(settings: Settings, encoder: Encoder) -> tuple[dict[Tier, np.ndarray], list[Tier]]:
+    """The tiers that see inputs, each with a mask over the inputs; and the tiers with biases."""
+    wanted: Sequence[Any]
+    if isinstance(encoder, SparseEncoder) and (lines := encoder.templates) is not None:
+        used = {line[0] for line in lines if line not in ("B", "T")}
+        wanted = [prefix in used and [prefix] for prefix in "UBT"]
+        pairs, triples = "B" in lines, "T" in lines
+    else:
+        wanted = [settings.state_features, settings.transition_features, settings.triple_features]
+        pairs, triples = True, settings.triple_features is not False
+    inputs = {
+        Tier(tier): _mask(choice, encoder)
+        for tier, choice in enumerate(wanted)
+        if choice is not False
+    }
+    biased = {
+        Tier.PAIR: pairs,
+        Tier.TRIPLE: triples or settings.order == 2,
+        Tier.EDGE: settings.boundary_biases,
+    }
+    return inputs, [tier for tier in biased if biased[tier]]
+
+
+def _mask(choice: Any, encoder: Encoder) -> np.ndarray:
+    if choice is True:
+        return np.ones(encoder.width, bool)
+    choices = tuple(choice) if np.iterable(choice) and not isinstance(choice, str) else (choice,)
+    if isinstance(encoder, DenseEncoder):
+        if wrong := [column for column in choices if column not in range(encoder.width)]:
+            raise InputError(f"{wrong[0]!r} is not a column; they are 0 to {encoder.width - 1}")
+        return np.isin(np.arange(encoder.width), choices)
+    names = encoder.attributes.names
+    for prefix in choices:
+        if not isinstance(prefix, str) or not any(map(str.startswith, names, repeat(prefix))):
+            raise InputError(f"no feature's name starts with {prefix!r}")
+    return np.array([False, *map(str.startswith, names, repeat(choices))])
+
+
+def _sparse_table(
+    settings: Settings,
+    tier: Tier,
+    outcomes: int,
+    chosen: np.ndarray,
+    rows: SparseRows,
+    seen: np.ndarray,
+) -> SparseTable:
+    """Features are kept by how often they occur, never by the sign or size of their values."""
+    outcome = np.repeat(seen, np.diff(rows.first))
+    counted = chosen[rows.columns] & (outcome >= 0)
+    attribute = rows.columns[counted].astype(np.int64)
+    if settings.all_possible_states:
+        kept = np.flatnonzero(np.bincount(attribute) >= max(settings.min_count, 1))
+        _require_room(len(kept) * outcomes)
+        keys = (kept[:, None] * outcomes + np.arange(outcomes)).ravel()
+    else:
+        keys, counts = np.unique(attribute * outcomes + outcome[counted], return_counts=True)
+        keys = keys[counts >= settings.min_count]
+    first = np.searchsorted(keys, np.arange(len(chosen) + 1) * outcomes)
+    return SparseTable(tier, outcomes, first.astype(np.uint32), (keys % outcomes).astype(np.uint32))
+
+
+def _require_room(weights: int) -> None:
+    if weights > MAX_WEIGHTS:
+        raise InputError(
+            f"one kind of feature would have {weights:,} weights, and the limit is "
+            f"{MAX_WEIGHTS:,}; choose fewer inputs, raise min_count or restrict the transitions"
+        )
+
+
+def carried_weights(
+    old: ChainModel, labels: Sequence[Hashable], encoder: Encoder, structure: Structure
+) -> np.ndarray:
+    """Give each feature its weight in `old`, matched by names, or zero if it is new."""
+    if isinstance(old.encoder, SparseEncoder) and isinstance(encoder, SparseEncoder):
+        columns = np.append(0, encoder.attributes.columns(old.encoder.attributes.names))
+    elif old.encoder == encoder:
+        columns = np.arange(encoder.width)
+    else:
+        raise InputError("a warm start needs inputs of the same kind and width as before")
+    index_of = dict(zip([*labels, None], count()))
+    relabelled = np.array([index_of.get(label, -1) for label in (*old.labels, None)])
+    weights = np.zeros(len(structure))
+    shares = {(type(new), new.tier): (new, share) for new, share in structure.shares(weights)}
+    for table, values in old.structure.shares(old.weights):
+        if (type(table), table.tier) not in shares:
+            continue
+        new, share = shares[type(table), table.tier]
+        place_of = dict(zip(map(tuple, structure.graph.outcomes[new.tier].tolist()), count()))
+        spelt = relabelled[old.structure.graph.outcomes[table.tier]].tolist()
+        places = np.array([place_of.get(tuple(outcome), -1) for outcome in spelt], np.int64)
+        (attributes, outcomes), (new_attributes, new_outcomes) = table.features(), new.features()
+        # One spare outcome for each attribute takes the features whose labels are gone.
+        keys = np.append(columns, -1)[attributes] * (new.outcomes + 1) + places[outcomes]
+        new_keys = new_attributes * (new.outcomes + 1) + new_outcomes
+        _, before, after = np.intersect1d(keys, new_keys, return_indices=True)
+        share[after] = values[before]
+    return weights

@@ -1,0 +1,116 @@
+"""The training objective: summed -log p(labels | observations) + l2 * |w|^2."""
+
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from asrcrf.models.chain.features import Biases
+from asrcrf.models.chain.labels import Path
+from asrcrf.models.chain.sequences import Sequences
+from asrcrf.models.chain.structure import Structure
+from asrcrf.parallel import map_in_order
+from asrcrf.search.chain import ScoreOverflowError, Trellis, forward_backward
+
+_MAX_SHARDS = 32
+
+
+class Batch(NamedTuple):
+    sequences: Sequences
+    reference: Path
+
+
+def labelled_batches(
+    structure: Structure, truth: np.ndarray, pieces: Iterator[tuple[slice, Sequences]]
+) -> list[Batch]:
+    return [Batch(part, structure.graph.path(truth[span], part.bounds)) for span, part in pieces]
+
+
+def residuals(structure: Structure, trellis: Trellis, path: Path) -> tuple[float, list[np.ndarray]]:
+    """-log p of the reference, and each tier's expected counts minus the reference's."""
+    log_z, states, arcs = forward_backward(trellis)
+    losses = log_z - trellis.path_scores(*path)
+    if not losses.sum() < np.inf:
+        raise ScoreOverflowError
+    # The reference is one of the paths summed, so only rounding can make its loss negative.
+    assert (losses >= -1e-6 * (1 + np.abs(log_z))).all()
+    _add_path(path, -1.0, states, arcs)
+    return float(losses.clip(min=0).sum()), structure.graph.counts(states, arcs, trellis.bounds)
+
+
+def _add_path(path: Path, amount: float, states: np.ndarray, arcs: np.ndarray) -> None:
+    states[np.arange(len(states)), path.states] += amount
+    steps = np.flatnonzero(path.arcs >= 0)
+    np.add.at(arcs.ravel(), steps % len(arcs) * arcs.shape[1] + path.arcs[steps], amount)
+
+
+class Likelihood:
+    """Sums over shards that depend on the data alone, so threads do not change the result."""
+
+    def __init__(
+        self, structure: Structure, sequences: Sequences, truth: np.ndarray, l2: float
+    ) -> None:
+        self.structure, self.sequences, self.truth, self.l2 = structure, sequences, truth, l2
+        batches = labelled_batches(structure, truth, structure.batches(sequences))
+        # Each shard costs a gradient vector, which must stay small beside the shard's own work.
+        work = sequences.values.size + len(truth) * len(structure.graph.arcs) // 8
+        shards = min(len(batches), _MAX_SHARDS, max(2, work // (4 * len(structure) + 1)))
+        self._shards = [batches[first::shards] for first in range(shards)]
+
+    def __call__(self, weights: np.ndarray) -> tuple[float, np.ndarray]:
+        def add(batch: Batch, totals: np.ndarray) -> float:
+            trellis = self.structure.trellis(batch.sequences, weights)
+            loss, counts = residuals(self.structure, trellis, batch.reference)
+            self.structure.accumulate(batch.sequences, counts, totals)
+            return loss
+
+        try:
+            loss, gradient = self._sum(add, 2 * self.l2 * weights)
+        except ScoreOverflowError:
+            return np.inf, np.zeros_like(weights)
+        return loss + self.l2 * float(weights @ weights), gradient
+
+    def observed(self) -> np.ndarray:
+        """Each feature's total over the references."""
+
+        def add(batch: Batch, totals: np.ndarray) -> float:
+            trellis = self.structure.trellis(batch.sequences, zeros)
+            states, arcs = np.zeros(trellis.state_scores.shape), np.zeros(trellis.arc_scores.shape)
+            _add_path(batch.reference, 1.0, states, arcs)
+            counts = self.structure.graph.counts(states, arcs, trellis.bounds)
+            self.structure.accumulate(batch.sequences, counts, totals)
+            return 0.0
+
+        zeros = np.zeros(len(self.structure))
+        return self._sum(add, zeros.copy())[1]
+
+    def curvature(self, weights: np.ndarray) -> np.ndarray:
+        """Like the Hessian's diagonal: each feature's variance, summed as if frames were
+        independent. A bias takes its expected count, which bounds that sum.
+        """
+
+        def add(batch: Batch, totals: np.ndarray) -> float:
+            part = batch.sequences
+            _, states, arcs = forward_backward(self.structure.trellis(part, weights))
+            counts = self.structure.graph.counts(states, arcs, part.bounds)
+            squares = part.with_values(np.square(part.values)).rows
+            for table, share in self.structure.shares(totals):
+                p = counts[table.tier]
+                table.accumulate(squares, p if isinstance(table, Biases) else p * (1 - p), share)
+            return 0.0
+
+        curvature = self._sum(add, np.full(len(weights), 2.0 * self.l2))[1]
+        return curvature.clip(1e-3, 1e30)
+
+    def _sum(
+        self, add: Callable[[Batch, np.ndarray], float], vector: np.ndarray
+    ) -> tuple[float, np.ndarray]:
+        def sum_shard(shard: list[Batch]) -> tuple[float, np.ndarray]:
+            totals = np.zeros(len(self.structure))
+            return sum(add(batch, totals) for batch in shard), totals
+
+        total = 0.0
+        for part, totals in map_in_order(sum_shard, self._shards):
+            total += part
+            vector += totals
+        return total, vector

@@ -1,0 +1,78 @@
+"""Averaged stochastic gradient descent: a step for each sequence, with its share of the penalty."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from asrcrf.models.chain.structure import Structure
+from asrcrf.search.chain import ScoreOverflowError
+from asrcrf.training.chain.likelihood import Batch, Likelihood, labelled_batches, residuals
+from asrcrf.training.optimisers import Point
+
+_TRIAL_SEQUENCES = 200
+_RATES = 4.0 ** np.arange(0, -40, -1)
+
+
+def stochastic_iterates(likelihood: Likelihood, weights: np.ndarray, seed: int) -> Iterator[Point]:
+    """Yield the averaged weights after each epoch. Later epochs weigh more in the average."""
+    structure, random = likelihood.structure, np.random.default_rng(seed)
+    examples = labelled_batches(structure, likelihood.truth, likelihood.sequences.batches(1))
+    decay = 2 * likelihood.l2 / len(examples)
+
+    def shuffled() -> list[Batch]:
+        return [examples[index] for index in random.permutation(len(examples))]
+
+    yield Point(weights, *likelihood(weights))
+    # Past this rate, the penalty alone would undo an epoch's work within the epoch.
+    rates = _RATES / max(1.0, likelihood.l2 / 4)
+    rate = _best_rate(structure, shuffled()[:_TRIAL_SEQUENCES], weights, decay, rates)
+    average = weights
+    for epoch in itertools.count(1):
+        weights, mean = _epoch(structure, shuffled(), weights, decay, rate / epoch**0.5)
+        average = average + (mean - average) * (4 / (epoch + 3))
+        yield Point(average, *likelihood(average))
+
+
+def _epoch(
+    structure: Structure, examples: Sequence[Batch], start: np.ndarray, decay: float, rate: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the last weights and the mean of all.
+
+    A step touches only its own features, because the weights are kept as `scale * vector`, and
+    their running sum as `scales * vector - surplus`.
+    """
+    vector, surplus, scale, scales = start.copy(), np.zeros_like(start), 1.0, 0.0
+    for part, reference in examples:
+        scores = [scale * tier for tier in structure.scores(part, vector)]
+        _, counts = residuals(structure, structure.graph.trellis(scores, part.bounds), reference)
+        structure.accumulate(part, [-rate / scale * tier for tier in counts], vector)
+        structure.accumulate(part, [-rate / scale * scales * tier for tier in counts], surplus)
+        scale /= 1 + rate * decay
+        scales += scale
+    return scale * vector, (scales * vector - surplus) / len(examples)
+
+
+def _best_rate(
+    structure: Structure, sample: list[Batch], start: np.ndarray, decay: float, rates: np.ndarray
+) -> float:
+    """Go down `rates` until a pass over `sample` helps, and a smaller rate helps no more."""
+
+    def loss(weights: np.ndarray) -> float:
+        losses = (
+            residuals(structure, structure.trellis(part, weights), reference)[0]
+            for part, reference in sample
+        )
+        return sum(losses) + decay * len(sample) / 2 * float(weights @ weights)
+
+    best_rate, best = None, loss(start)
+    for rate in rates.tolist():
+        try:
+            reached = loss(_epoch(structure, sample, start, decay, rate)[1])
+        except ScoreOverflowError:
+            continue
+        if reached < best:
+            best_rate, best = rate, reached
+        elif best_rate is not None:
+            break
+    return best_rate or float(rates[-1])

@@ -1,0 +1,121 @@
+"""ChainCRF against python-crfsuite, on seeded synthetic data, in CPU seconds on one core.
+
+Both sides get the same features, penalty and number of L-BFGS iterations, and must reach the same
+loss. Turning dense arrays into the dicts that python-crfsuite needs is not charged to it.
+"""
+
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pycrfsuite
+from threadpoolctl import threadpool_limits
+
+from asrcrf import ChainCRF
+
+PEER = "python-crfsuite"
+ITERATIONS = 50
+Dataset = tuple[list[Any], list[list[str]]]
+
+
+def measure() -> Iterator[tuple[str, float, str, float]]:
+    """Yield (job, our CPU seconds, the peer's name, its CPU seconds)."""
+    with tempfile.TemporaryDirectory() as folder, threadpool_limits(1):
+        model = str(Path(folder, "model"))
+        frames, labels = dense_data(sequences=100)
+        names = [str(column) for column in range(frames[0].shape[1])]
+        items = [[dict(zip(names, row, strict=True)) for row in x.tolist()] for x in frames]
+        _, ours, theirs = _compare_fits(frames, items, labels, model)
+        yield "ChainCRF.fit, 48 labels, 105 dense inputs", ours, PEER, theirs
+
+        sentences, tags = sparse_data(sequences=8000)
+        crf, ours, theirs = _compare_fits(sentences[:4000], sentences[:4000], tags[:4000], model)
+        yield "ChainCRF.fit, feature dicts, 23 labels", ours, PEER, theirs
+
+        tagger = pycrfsuite.Tagger()
+        tagger.open(model)
+        _, ours = _timed(lambda: crf.predict(sentences[4000:]))
+        _, theirs = _timed(lambda: [tagger.tag(sentence) for sentence in sentences[4000:]])
+        tagger.close()
+        yield "ChainCRF.predict, feature dicts, 23 labels", ours, PEER, theirs
+
+
+def dense_data(sequences: int, labels: int = 48, inputs: int = 105) -> Dataset:
+    """Noisy posteriors of labels that last eight frames or so, 300 frames to a sequence."""
+    random = np.random.default_rng(0)
+    centres = random.normal(size=(labels, inputs))
+    frames, names = [], []
+    for _ in range(sequences):
+        truth = np.repeat(random.integers(labels, size=100), random.integers(3, 14, 100))[:300]
+        odds = np.exp(centres[truth] + 1.5 * random.normal(size=(300, inputs))).reshape(300, 7, -1)
+        frames.append((odds / odds.sum(axis=2, keepdims=True)).reshape(300, inputs))
+        names.append([f"p{label}" for label in truth])
+    return frames, names
+
+
+def sparse_data(sequences: int, labels: int = 23, words: int = 20000) -> Dataset:
+    """Sentences of Zipfian words, with the usual features of a named-entity tagger."""
+    random = np.random.default_rng(0)
+    letters = random.choice(list("abcdefghijklmnopqrstuvwxyz"), (words, 8))
+    spellings = ["".join(row[: 3 + index % 6]) for index, row in enumerate(letters)]
+    spellings[::5] = map(str.title, spellings[::5])
+    onward = random.dirichlet(np.full(labels, 0.3), labels).cumsum(axis=1)
+    sentences, tags = [], []
+    for length in random.integers(5, 40, sequences):
+        truth = [0]
+        for draw in random.random(length):
+            truth.append(min(int(np.searchsorted(onward[truth[-1]], draw)), labels - 1))
+        kinds = np.where(random.random(length) < 0.8, truth[1:], random.integers(0, labels, length))
+        chosen = (random.zipf(1.3, length) * labels + kinds) % words
+        tokens = [(spellings[word], f"T{word % 37}") for word in chosen]
+        sentences.append([_token_features(tokens, place) for place in range(length)])
+        tags.append([f"L{label}" for label in truth[1:]])
+    return sentences, tags
+
+
+def _token_features(tokens: list[tuple[str, str]], place: int) -> dict[str, Any]:
+    word = tokens[place][0]
+    features: dict[str, Any] = {"bias": 1.0, "suffix3": word[-3:], "suffix2": word[-2:]}
+    for offset in (-1, 0, 1):
+        if 0 <= place + offset < len(tokens):
+            word, tag = tokens[place + offset]
+            features[f"{offset}:lower"] = word.lower()
+            features[f"{offset}:title"] = word.istitle()
+            features[f"{offset}:upper"] = word.isupper()
+            features[f"{offset}:tag"] = tag
+            features[f"{offset}:tag2"] = tag[:2]
+        else:
+            features[f"{offset}:edge"] = True
+    return features
+
+
+def _compare_fits(
+    inputs: list[Any], items: list[Any], labels: list[list[str]], model: str
+) -> tuple[Any, float, float]:
+    def fit_peer() -> Any:
+        trainer = pycrfsuite.Trainer("lbfgs", verbose=False)
+        for sequence, truth in zip(items, labels, strict=True):
+            trainer.append(sequence, truth)
+        trainer.set_params({"c2": 1.0, "max_iterations": ITERATIONS, "epsilon": 0, "delta": 0})
+        trainer.set("feature.possible_transitions", True)
+        trainer.train(model)
+        return trainer.logparser.last_iteration
+
+    ChainCRF(max_iterations=3).fit(inputs[:2], labels[:2]).predict(inputs[:2])  # Load the kernels.
+    crf = ChainCRF(l2=1.0, max_iterations=ITERATIONS, tolerance=0, n_jobs=1)
+    _, ours = _timed(lambda: crf.fit(inputs, labels))
+    last, theirs = _timed(fit_peer)
+    if crf.n_iter_ != last["num"] or crf.loss_ > last["loss"] * 1.001:
+        raise RuntimeError(
+            f"unequal work: loss {crf.loss_} after {crf.n_iter_} iterations, "
+            f"against {last['loss']} after {last['num']}"
+        )
+    return crf, ours, theirs
+
+
+def _timed(job: Callable[[], Any]) -> tuple[Any, float]:
+    start = time.process_time()
+    return job(), time.process_time() - start
