@@ -5,11 +5,13 @@ do not depend on it.
 """
 
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import TypeVar
+from functools import reduce
+from operator import iadd
+from typing import Any, TypeVar
 
 from threadpoolctl import threadpool_limits
 
@@ -46,3 +48,11 @@ def map_in_order(function: Callable[[Piece], Result], pieces: Iterable[Piece]) -
             yield pending.popleft().result()
     while pending:
         yield pending.popleft().result()
+
+
+def sum_in_order(
+    function: Callable[[Piece], Sequence[Any]], pieces: Iterable[Piece]
+) -> tuple[Any, ...]:
+    """Add up, place by place, the tuples that `function` gives for one or more pieces."""
+    results = map_in_order(function, pieces)
+    return tuple(reduce(lambda sums, more: [*map(iadd, sums, more)], results))

@@ -16,12 +16,20 @@ stages:
   hmm:
     op: train-hmm
     in: {data: $train, feats: feats.train, lexicon: $lexicon}
+  weighed:
+    op: weigh-lexicon
+    in: {model: hmm, data: $train, feats: feats.train, lexicon: $lexicon}
   hcrf:
     op: train-hcrf
-    in: {init: hmm, data: $train, feats: feats.train, lexicon: $lexicon}
+    in:
+      init: hmm
+      data: $train
+      feats: feats.train
+      lexicon: $lexicon
+      perturbed: [feats.low, feats.high]
 
-  hmm-results: {use: groups/evaluate, with: {model: hmm, feats: feats}}
-  hcrf-results: {use: groups/evaluate, with: {model: hcrf, feats: feats}}
+  hmm-results: {use: groups/evaluate, with: {model: hmm, feats: feats, lexicon: weighed}}
+  hcrf-results: {use: groups/evaluate, with: {model: hcrf, feats: feats, lexicon: weighed}}
 
 systems:
   hmm: hmm-results

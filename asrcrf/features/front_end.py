@@ -19,7 +19,7 @@ EXTRACTIONS = {options.kind: options for options in (MfccOptions, PlpOptions, Fb
 STEPS = {step.kind: step for step in (Normalisation, Deltas, Splice)}
 
 # Features that differ only in these suit the same model.
-_INCIDENTAL = {"seed", "prior_frames", "prior_mean", "prior_variance"}
+_INCIDENTAL = {"seed", "vtln_warp", "prior_frames", "prior_mean", "prior_variance"}
 
 
 @dataclass(frozen=True)

@@ -28,6 +28,7 @@ OPS = {
     "perplexity": Op("asrcrf.stages.language", prints=True),
     "train-hmm": Op("asrcrf.stages.acoustic"),
     "train-hcrf": Op("asrcrf.stages.acoustic"),
+    "weigh-lexicon": Op("asrcrf.stages.acoustic"),
     "tune": Op("asrcrf.stages.decoding"),
     "decode": Op("asrcrf.stages.decoding"),
     "score": Op("asrcrf.stages.scoring", prints=True),

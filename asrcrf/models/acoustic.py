@@ -1,0 +1,62 @@
+"""An acoustic model: everything that scores a string of phones against frames."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar, Protocol, Self
+
+import numpy as np
+
+from asrcrf.features.front_end import FrontEnd
+from asrcrf.search.topology import HmmSet
+
+
+class Scorer(Protocol):
+    """From frames to scores. A new kind of model is a new scorer."""
+
+    kind: ClassVar[str]
+
+    @property
+    def columns(self) -> int: ...
+
+    @property
+    def dimension(self) -> int: ...
+
+    def scores(self, frames: np.ndarray, columns: np.ndarray | None = None) -> np.ndarray:
+        """(frames, dimension) -> float32 (frames, columns). Only `columns` need be right."""
+
+    def to_parts(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+        """Plain settings and arrays, for storing."""
+
+    @classmethod
+    def from_parts(cls, settings: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> Self: ...
+
+
+@dataclass(frozen=True, eq=False)
+class AcousticModel:
+    """A path scores the sum of its frames' scores, its transitions and its phone pairs.
+
+    transitions     a weight for each transition id of `hmms`
+    phone_bigram    see `asrcrf.search.phone_bigram`; a lexicon and a word LM take its place
+    silence         the phone that may come between words, with `silence_probability`
+    acoustic_scale  what makes the frame and transition scores comparable with an LM's
+    """
+
+    front_end: FrontEnd
+    hmms: HmmSet
+    scorer: Scorer
+    transitions: np.ndarray
+    phone_bigram: np.ndarray
+    silence: str | None
+    silence_probability: float
+    acoustic_scale: float
+
+    def __post_init__(self) -> None:
+        if not (
+            self.scorer.columns == self.hmms.columns
+            and self.transitions.shape == (len(self.hmms.transitions),)
+            and self.phone_bigram.shape == (len(self.hmms.phones) + 1,) * 2
+            and (self.silence is None or self.silence in self.hmms.phones)
+            and np.isfinite(self.transitions).all()
+            and np.isfinite(self.phone_bigram).all()
+        ):
+            raise ValueError("the parts of the acoustic model do not fit one another")

@@ -1,0 +1,1 @@
+"""Recognisers: an acoustic model and a graph, tuned, saved and put to work."""

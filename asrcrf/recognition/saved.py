@@ -1,0 +1,108 @@
+"""Acoustic models and recognisers as self-contained folders. Loading one runs no code."""
+
+import pkgutil
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import asdict, fields
+from pathlib import Path
+
+import numpy as np
+
+from asrcrf.data.arpa import read_arpa, write_arpa
+from asrcrf.data.lexicon import read_lexicon, write_lexicon
+from asrcrf.data.stored import read_stored, write_stored
+from asrcrf.errors import InputError
+from asrcrf.features.front_end import FrontEnd
+from asrcrf.models.acoustic import AcousticModel
+from asrcrf.recognition.recognizer import Language, Recognizer, Search
+from asrcrf.search.arcs import Arc, arc_columns
+from asrcrf.search.graph import Graph
+from asrcrf.search.topology import HmmSet
+
+_SCORERS = {"gaussians": "asrcrf.models.gaussians:Gaussians"}
+_HMM_ARRAYS = [field.name for field in fields(HmmSet) if field.name != "phones"]
+_LEXICON, _LM = "lexicon.txt", "lm.arpa"
+
+
+def save_model(folder: Path, model: AcousticModel) -> None:
+    scorer_settings, scorer_arrays = model.scorer.to_parts()
+    settings = {
+        "front_end": model.front_end.to_settings(),
+        "phones": model.hmms.phones,
+        "silence": model.silence,
+        "silence_probability": model.silence_probability,
+        "acoustic_scale": model.acoustic_scale,
+        "scorer": {"kind": model.scorer.kind, **scorer_settings},
+    }
+    arrays = {
+        "transitions": model.transitions,
+        "phone_bigram": model.phone_bigram,
+        **{f"hmms.{name}": getattr(model.hmms, name) for name in _HMM_ARRAYS},
+        **{f"scorer.{name}": array for name, array in scorer_arrays.items()},
+    }
+    write_stored(folder, "model", settings, arrays)
+
+
+def load_model(folder: Path) -> AcousticModel:
+    settings, arrays = read_stored(folder, "model")
+    with _reporting_damage(folder):
+        scorer = pkgutil.resolve_name(_SCORERS[settings["scorer"]["kind"]])
+        return AcousticModel(
+            FrontEnd.from_settings(settings["front_end"]),
+            HmmSet(tuple(settings["phones"]), **_within("hmms.", arrays)),
+            scorer.from_parts(settings["scorer"], _within("scorer.", arrays)),
+            arrays["transitions"],
+            arrays["phone_bigram"],
+            settings["silence"],
+            float(settings["silence_probability"]),
+            float(settings["acoustic_scale"]),
+        )
+
+
+def save_recognizer(folder: Path, recognizer: Recognizer) -> None:
+    save_model(folder, recognizer.model)
+    if recognizer.language:
+        lexicon, lm = recognizer.language()
+        write_lexicon(folder / _LEXICON, lexicon)
+        write_arpa(folder / _LM, lm)
+    settings = {
+        "search": asdict(recognizer.search),
+        "has_language": recognizer.language is not None,
+        "words": recognizer.words,
+    }
+    arcs = {f"arcs.{name}": recognizer.graph.arcs[name] for name in Arc._fields}
+    write_stored(folder, "recognizer", settings, {"column": recognizer.graph.column, **arcs})
+
+
+def load(folder: Path | str) -> Recognizer:
+    """Load a recogniser that a recipe saved, such as `exp/demo/models/hcrf`."""
+    folder = Path(folder)
+    settings, arrays = read_stored(folder, "recognizer")
+    model = load_model(folder)
+
+    def language() -> Language:
+        return Language(read_lexicon(folder / _LEXICON), read_arpa(folder / _LM))
+
+    with _reporting_damage(folder):
+        return Recognizer(
+            model,
+            Graph(arc_columns(**_within("arcs.", arrays)), arrays["column"]),
+            tuple(map(str, settings["words"])),
+            Search(**settings["search"]),
+            language if settings["has_language"] else None,
+        )
+
+
+def _within(prefix: str, arrays: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+    names = [name for name in arrays if name.startswith(prefix)]
+    return {name.removeprefix(prefix): arrays[name] for name in names}
+
+
+@contextmanager
+def _reporting_damage(folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except (LookupError, TypeError, ValueError) as error:
+        raise InputError(
+            f"{folder}: the model is damaged, or from a newer asrcrf ({error}); copy or train it again"
+        ) from error

@@ -1,0 +1,172 @@
+"""The phone graph of a lexicon and a back-off LM, optimised by OpenFst for decoding."""
+
+import io
+import logging
+from collections import Counter
+from typing import Any
+
+import numpy as np
+
+from asrcrf.data.ngram import NgramModel
+from asrcrf.errors import InputError
+from asrcrf.search.arcs import NONE, WORD_BEGIN, WORD_END, arc_columns, end_node
+from asrcrf.search.backoff import backoff_automaton
+from asrcrf.search.pronouncing import Pronouncer
+
+log = logging.getLogger(__name__)
+
+_MARKS = (WORD_BEGIN | WORD_END) + 1
+_WEIGHT_PRECISION = 1e-4
+_LM_MARKERS = {"<s>", "</s>", "<unk>"}
+
+
+def word_graph(pronouncer: Pronouncer, lm: NgramModel) -> np.ndarray:
+    """Compose, determinise and minimise. The LM backs off through epsilon arcs.
+
+    OpenFst sees a phone together with its marks, so no word's symbols are a prefix of another's.
+    Homophones are told apart on their last phone. Each word is therefore written on one of its own
+    arcs, however the graph is merged.
+    """
+    import kaldifst
+
+    phones = int(max(pronouncer.phones.max(), pronouncer.silence or 0)) + 1
+    back_off_word = len(pronouncer.words)
+    grammar = _grammar(lm, _lexicon_words(pronouncer, lm), back_off_word)
+    pronunciations, back_off_symbol = _pronunciations(pronouncer, phones, back_off_word)
+
+    left = _to_fst(pronunciations)
+    kaldifst.arcsort(left, sort_type="olabel")
+    right = _to_fst(grammar)
+    kaldifst.arcsort(right, sort_type="ilabel")
+    fst = kaldifst.StdVectorFst(kaldifst.compose(left, right))
+    kaldifst.determinize_star(fst, delta=_WEIGHT_PRECISION, use_log=True)
+    kaldifst.minimize_encoded(fst, delta=_WEIGHT_PRECISION)
+
+    arcs = _from_fst(fst)
+    symbol = arcs["label"].copy()
+    spoken = (symbol != NONE) & (symbol != back_off_symbol)
+    arcs["label"] = np.where(spoken, symbol // _MARKS % phones, NONE)
+    arcs["marks"] = np.where(spoken, symbol % _MARKS, 0)
+    return arcs
+
+
+def _lexicon_words(pronouncer: Pronouncer, lm: NgramModel) -> np.ndarray:
+    """The lexicon's number for each of the LM's words, or NONE."""
+    found = [pronouncer.lexicon.find(word) for word in lm.words]
+    spelt_alike = set(lm.words)
+    # An LM may hold both "us" and "US"; the lexicon's own spelling then takes the word.
+    numbers = [
+        pronouncer.word_ids[entry]
+        if entry and (entry == word or entry not in spelt_alike)
+        else NONE
+        for word, entry in zip(lm.words, found, strict=True)
+    ]
+    real = [
+        pair for pair in zip(lm.words, numbers, strict=True) if pair[0].lower() not in _LM_MARKERS
+    ]
+    if all(number == NONE for _, number in real):
+        raise InputError(
+            f"the LM and the lexicon share no word: the LM has {' '.join(lm.words[:8])} ..., "
+            f"the lexicon {' '.join(pronouncer.words[:8])} ..."
+        )
+    unspelt = [word for word, number in real if number == NONE]
+    unscored = sorted(set(pronouncer.words) - {pronouncer.words[n] for n in numbers if n != NONE})
+    for words, lack in ((unspelt, "the lexicon"), (unscored, "the LM")):
+        if words:
+            log.info(
+                "%d words cannot be recognised, as %s lacks them: %s",
+                len(words),
+                lack,
+                " ".join(words[:50]),
+            )
+    return np.array(numbers)
+
+
+def _grammar(lm: NgramModel, lexicon_word: np.ndarray, back_off_word: int) -> np.ndarray:
+    automaton = backoff_automaton(lm)
+    states = np.arange(len(automaton.final_weight))
+    words = lexicon_word[automaton.arc_word]
+    ngrams = arc_columns(
+        np.repeat(states, np.diff(automaton.first_arc)) + 1,
+        target=automaton.arc_target + 1,
+        label=words,
+        word=words,
+        weight=automaton.arc_weight,
+    )
+    back_offs = arc_columns(
+        states + 1,
+        target=automaton.backoff_target + 1,
+        label=back_off_word,
+        weight=automaton.backoff_weight,
+    )
+    arcs = np.concatenate(
+        [
+            arc_columns(np.zeros(1), target=automaton.start + 1),
+            ngrams[words != NONE],
+            back_offs[automaton.backoff_target >= 0],
+            arc_columns(states + 1, target=len(states) + 1, weight=automaton.final_weight),
+        ]
+    )
+    return arcs[arcs["weight"] > -np.inf]
+
+
+def _pronunciations(
+    pronouncer: Pronouncer, phones: int, back_off_word: int
+) -> tuple[np.ndarray, int]:
+    """A loop over all words, labelled with OpenFst's symbols, and the symbol for backing off."""
+    words = np.arange(len(pronouncer.words))
+    arcs = pronouncer.pronounce(
+        np.concatenate(
+            [
+                arc_columns(np.ones_like(words), target=1, label=words),
+                arc_columns(np.arange(2), target=np.arange(2) + 1),
+            ]
+        )
+    )
+    heard: Counter[tuple[str, ...]] = Counter()
+    homophone = np.zeros(len(arcs), int)
+    variants = (variant for entry in pronouncer.lexicon.entries.values() for variant in entry)
+    for arc, variant in zip(np.flatnonzero(arcs["marks"] & WORD_END), variants, strict=True):
+        homophone[arc] = heard[variant.phones]
+        heard[variant.phones] += 1
+    symbols = (homophone * phones + arcs["label"]) * _MARKS + arcs["marks"]
+    arcs["label"] = np.where(arcs["label"] == NONE, NONE, symbols)
+
+    back_off_symbol = int(symbols.max()) + 1
+    word_start = arcs["source"][arcs["word"] != NONE][:1]
+    back_off = arc_columns(word_start, target=word_start, label=back_off_symbol, word=back_off_word)
+    return np.concatenate([arcs, back_off]), back_off_symbol
+
+
+def _to_fst(arcs: np.ndarray) -> Any:
+    import kaldifst
+
+    fst = kaldifst.StdVectorFst()
+    for _ in range(end_node(arcs) + 1):
+        fst.add_state()
+    fst.start = 0
+    fst.set_final(end_node(arcs), 0.0)
+    fields = ["source", "target", "label", "word", "weight"]
+    for source, target, label, word, weight in arcs[fields].tolist():
+        fst.add_arc(source, kaldifst.StdArc(label + 1, word + 1, -weight, target))
+    return fst
+
+
+def _from_fst(fst: Any) -> np.ndarray:
+    """Add a start node and an end node around OpenFst's states."""
+    arc_lines, final_lines = io.StringIO(), io.StringIO()
+    for line in io.StringIO(fst.to_str(show_weight_one=True, fst_field_separator=" ")):
+        (arc_lines if line.count(" ") > 1 else final_lines).write(line)
+    source, target, label, word, cost = (
+        np.fromstring(arc_lines.getvalue(), sep=" ").reshape(-1, 5).T
+    )
+    final, final_cost = np.fromstring(final_lines.getvalue(), sep=" ").reshape(-1, 2).T
+    return np.concatenate(
+        [
+            arc_columns(np.zeros(1), target=fst.start + 1),
+            arc_columns(
+                source + 1, target=target + 1, label=label - 1, word=word - 1, weight=-cost
+            ),
+            arc_columns(final + 1, target=fst.num_states + 1, weight=-final_cost),
+        ]
+    )

@@ -1,0 +1,157 @@
+"""Stages that train acoustic models."""
+
+from collections.abc import Mapping, Sequence
+from functools import reduce
+from operator import add
+from typing import Annotated
+
+import numpy as np
+
+from asrcrf.data.lexicon import Lexicon
+from asrcrf.data.shards import Features
+from asrcrf.data.tables import itemize
+from asrcrf.data.transcripts import Transcripts
+from asrcrf.errors import InputError
+from asrcrf.features.front_end import FrontEnd
+from asrcrf.features.steps import Moments
+from asrcrf.models.acoustic import AcousticModel
+from asrcrf.models.gaussians import Gaussians
+from asrcrf.options import Option
+from asrcrf.recognition.saved import load_model, save_model
+from asrcrf.search.graph import expand
+from asrcrf.search.pronouncing import Pronouncer, phone_lexicon
+from asrcrf.search.topology import left_to_right, monophones
+from asrcrf.stages.artifacts import Codec
+from asrcrf.training import hmm
+from asrcrf.training.examples import Example, align, make_examples
+from asrcrf.training.hidden_crf import HiddenCrfSchedule, train_hidden_crf
+from asrcrf.training.mixtures import flat_gaussians
+from asrcrf.training.pronunciations import weigh_variants
+from asrcrf.training.sequence_loss import SequenceLoss
+
+ACOUSTIC_MODEL = Codec(load=load_model, save=save_model)
+
+_HMM_ACOUSTIC_SCALE = 0.1
+_FIRST_LOOP_ODDS = 3.0
+
+
+def train_hmm(
+    data: Transcripts,
+    feats: Features,
+    lexicon: Lexicon | None = None,
+    *,
+    states: Annotated[int, Option("states in each phone", 1, 9)] = 3,
+    silence: Annotated[str, Option("the phone for pauses; added if the lexicon lacks it")] = "SIL",
+    silence_probability: Annotated[
+        float, Option("of a pause before, between or after words; 0 for none", 0, 0.99)
+    ] = 0.5,
+    schedule: hmm.HmmSchedule,
+) -> AcousticModel:
+    """Train a monophone GMM-HMM from a flat start.
+
+    Without a lexicon, the transcripts are taken to be phones.
+    """
+    require_same_utterances(data, feats)
+    lexicon = lexicon or phone_lexicon(sorted(set[str]().union(*data.values())))
+    alike = [phone for phone in lexicon.phones if phone.casefold() == silence.casefold()]
+    silence = alike[0] if len(alike) == 1 else silence
+    phones = sorted({*lexicon.phones, silence} if silence_probability else lexicon.phones)
+    if not phones:
+        raise InputError("every transcript is empty, so there is nothing to train")
+    hmms = monophones(phones, [left_to_right(states)] * len(phones))
+    moments = reduce(add, map(Moments.of, feats.values()))
+    loops = hmms.transitions[:, 0] == hmms.transitions[:, 1]
+    flat = AcousticModel(
+        FrontEnd.from_settings(feats.settings),
+        hmms,
+        flat_gaussians(hmms.columns, moments.mean, np.sqrt(moments.variance)),
+        hmms.normalise(np.where(loops, _FIRST_LOOP_ODDS, 1.0)),
+        np.zeros((len(phones) + 1, len(phones) + 1)),
+        silence if silence in phones else None,
+        silence_probability,
+        _HMM_ACOUSTIC_SCALE,
+    )
+    return hmm.train_hmm(flat, word_examples(flat, data, feats, lexicon), schedule)
+
+
+def train_hcrf(
+    init: AcousticModel,
+    data: Transcripts,
+    feats: Features,
+    lexicon: Lexicon | None = None,
+    perturbed: Sequence[Features] = (),
+    *,
+    schedule: HiddenCrfSchedule,
+) -> AcousticModel:
+    """Train a Gaussian hidden CRF, starting from a GMM-HMM.
+
+    `perturbed` are other versions of `feats`, such as with a warped frequency axis.
+    """
+    if not isinstance(init.scorer, Gaussians) or init.acoustic_scale == 1:
+        raise InputError("`init` is a CRF already; give the GMM-HMM that train-hmm makes")
+    for version in perturbed:
+        require_fit(init, version)
+        version.require_lengths(feats.lengths, "`feats`")
+    loss = SequenceLoss(init.hmms, schedule.beam)
+    examples = loss_examples(init, loss, data, feats, lexicon)
+    return train_hidden_crf(init, loss, examples, perturbed, schedule)
+
+
+def weigh_lexicon(
+    model: AcousticModel, data: Transcripts, feats: Features, lexicon: Lexicon
+) -> Lexicon:
+    """Learn from aligned speech how likely each pronunciation of a word is."""
+    examples = word_examples(model, data, feats, lexicon)
+    return weigh_variants(lexicon, model.hmms, align(model, examples))
+
+
+def word_examples(
+    model: AcousticModel, data: Transcripts, feats: Features, lexicon: Lexicon | None
+) -> list[Example]:
+    """Examples whose graphs mark words, for aligning."""
+    pronouncer, transcripts = _pronounced(model, data, feats, lexicon)
+    return make_examples(
+        feats, transcripts, lambda words: expand(pronouncer.transcript(words), model.hmms)
+    )
+
+
+def loss_examples(
+    model: AcousticModel,
+    loss: SequenceLoss,
+    data: Transcripts,
+    feats: Features,
+    lexicon: Lexicon | None,
+) -> list[Example]:
+    """Examples whose graphs are part of the loss's graph of all phone strings."""
+    pronouncer, transcripts = _pronounced(model, data, feats, lexicon)
+    return make_examples(
+        feats, transcripts, lambda words: loss.transcript_graph(pronouncer.transcript(words))
+    )
+
+
+def require_fit(model: AcousticModel, feats: Features) -> None:
+    model.front_end.require_same(FrontEnd.from_settings(feats.settings))
+    if feats.dimension != model.scorer.dimension:
+        raise InputError(
+            f"the features have {feats.dimension} dimensions, but the model takes "
+            f"{model.scorer.dimension}; make them as its training features were made"
+        )
+
+
+def require_same_utterances(data: Mapping[str, object], feats: Features) -> None:
+    problems = [f"{key} has no features" for key in data if key not in feats.lengths]
+    problems += [f"{key} has no transcript" for key in feats if key not in data]
+    if problems:
+        heading = "the transcripts and the features must be of the same utterances"
+        raise InputError(itemize(heading, problems))
+
+
+def _pronounced(
+    model: AcousticModel, data: Transcripts, feats: Features, lexicon: Lexicon | None
+) -> tuple[Pronouncer, dict[str, tuple[str, ...]]]:
+    require_fit(model, feats)
+    require_same_utterances(data, feats)
+    phones = model.hmms.phones
+    lexicon = lexicon or phone_lexicon(phones)
+    transcripts = lexicon.respell({key: data[key] for key in feats})
+    return Pronouncer(lexicon, phones, model.silence, model.silence_probability), transcripts

@@ -1,0 +1,52 @@
+"""Stages that make a recogniser and run it."""
+
+from typing import Annotated
+
+from asrcrf.data.lexicon import Lexicon
+from asrcrf.data.ngram import NgramModel
+from asrcrf.data.shards import Features
+from asrcrf.data.transcripts import Transcripts
+from asrcrf.errors import InputError
+from asrcrf.metrics.normalisation import PLAIN, Normalisation
+from asrcrf.models.acoustic import AcousticModel
+from asrcrf.options import Option
+from asrcrf.parallel import map_in_order
+from asrcrf.progress import track
+from asrcrf.recognition import tuning
+from asrcrf.recognition.recognizer import Language, Recognizer, Search, make_recognizer
+from asrcrf.recognition.saved import load, save_recognizer
+from asrcrf.stages.acoustic import require_fit, require_same_utterances
+from asrcrf.stages.artifacts import Codec
+
+RECOGNIZER = Codec(load=load, save=save_recognizer)
+
+
+def tune(
+    model: AcousticModel,
+    data: Transcripts,
+    feats: Features,
+    lexicon: Lexicon | None = None,
+    lm: NgramModel | None = None,
+    *,
+    beam: Annotated[float, Option("how far below the best a path may fall", 1)] = 16.0,
+    max_active: Annotated[int, Option("most states to keep at a frame", 1)] = 7000,
+    normalisation: Normalisation = PLAIN,
+) -> Recognizer:
+    """Make a recogniser, with the acoustic scale and word bonus that suit a dev set.
+
+    Without a lexicon and an LM it recognises phones, by the model's own phone bigram.
+    """
+    if (lexicon is None) != (lm is None):
+        raise InputError("give both a lexicon and an LM to recognise words, or neither for phones")
+    require_fit(model, feats)
+    require_same_utterances(data, feats)
+    language = None if lexicon is None or lm is None else Language(lexicon, lm)
+    search = Search(model.acoustic_scale, 0.0, beam, max_active)
+    return tuning.tune(make_recognizer(model, language, search), feats, data, normalisation)
+
+
+def decode(recognizer: Recognizer, feats: Features) -> Transcripts:
+    """Recognise every utterance."""
+    require_fit(recognizer.model, feats)
+    words = track(map_in_order(recognizer.recognize, feats.values()), "decoding", len(feats))
+    return Transcripts(dict(zip(feats, words, strict=True)))

@@ -1,0 +1,98 @@
+"""Utterances made ready for training: frames, with the graph of their transcript."""
+
+import logging
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from asrcrf.compiled import kernel
+from asrcrf.data.tables import itemize
+from asrcrf.errors import InputError
+from asrcrf.models.acoustic import AcousticModel
+from asrcrf.parallel import map_in_order
+from asrcrf.search.beam import forced_path
+from asrcrf.search.graph import Graph
+
+log = logging.getLogger(__name__)
+
+MOST_LEFT_OUT = 0.1  # The share of utterances that training may go on without.
+_PIECE_FRAMES = 6000
+
+
+class Example(NamedTuple):
+    id: str
+    frames: np.ndarray
+    graph: Graph
+
+
+def make_examples(
+    frames: Mapping[str, np.ndarray],
+    transcripts: Mapping[str, Sequence[str]],
+    graph_of: Callable[[Sequence[str]], Graph],
+) -> list[Example]:
+    """Leave out, and list, utterances that no path of their transcript fits."""
+    graphs = {words: graph_of(words) for words in set(map(tuple, transcripts.values()))}
+    examples, problems = [], []
+    for key, words in transcripts.items():
+        graph, length = graphs[tuple(words)], len(frames[key])
+        needed = _fewest_frames(graph.first_arc, graph.targets)
+        if not len(graph.columns_read):
+            problems.append(f"{key}: its transcript is empty, and the model has no silence")
+        elif length < needed:
+            problems.append(f"{key}: {length} frames are too few; its transcript needs {needed}")
+        else:
+            examples.append(Example(key, frames[key], graph))
+    heading = f"{len(problems)} of {len(transcripts)} utterances cannot be aligned"
+    if len(problems) > MOST_LEFT_OUT * len(transcripts):
+        advice = f"training leaves out at most {MOST_LEFT_OUT:.0%}, so correct or remove them"
+        raise InputError(itemize(f"{heading}; {advice}", problems))
+    if problems:
+        log.warning("%s", itemize(f"{heading} and are left out", problems, len(problems)))
+    return examples
+
+
+def pieces(examples: Iterable[Example], frames: float = _PIECE_FRAMES) -> Iterator[list[Example]]:
+    """Cut into runs of about `frames` frames."""
+    piece, filled = [], 0
+    for example in examples:
+        piece.append(example)
+        filled += len(example.frames)
+        if filled >= frames:
+            yield piece
+            piece, filled = [], 0
+    if piece:
+        yield piece
+
+
+def spans(examples: Sequence[Example]) -> list[slice]:
+    """Where each example lies when their frames are laid end to end."""
+    ends = np.cumsum([len(example.frames) for example in examples]).tolist()
+    return [slice(start, end) for start, end in zip([0, *ends], ends, strict=False)]
+
+
+def align(model: AcousticModel, examples: Iterable[Example]) -> Iterator[np.ndarray]:
+    """The arcs of each example's best path."""
+    transitions, bigram = model.acoustic_scale * model.transitions, model.phone_bigram.ravel()
+
+    def path_of(example: Example) -> np.ndarray:
+        graph = example.graph
+        scores = model.scorer.scores(example.frames, graph.columns_read)
+        path = forced_path(graph, graph.weigh(transitions, bigram), scores, model.acoustic_scale)
+        if not path.complete:
+            raise InputError(f"utterance {example.id} cannot be aligned; check its features")
+        return path.arcs
+
+    for paths in map_in_order(lambda piece: list(map(path_of, piece)), pieces(examples)):
+        yield from paths
+
+
+@kernel
+def _fewest_frames(first_arc: np.ndarray, targets: np.ndarray) -> int:
+    """One sweep is enough, since a transcript's nodes are in the order of time."""
+    fewest = np.full(len(first_arc) // 2, 1 << 40)
+    fewest[0] = 0
+    for run in range(len(first_arc) - 1):
+        for arc in range(first_arc[run], first_arc[run + 1]):
+            fewest[targets[arc]] = min(fewest[targets[arc]], fewest[run // 2] + 1 - run % 2)
+    return fewest[-1]

@@ -1,0 +1,161 @@
+"""The Gaussian hidden CRF: an HMM's weights, freed and trained by conditional likelihood."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Annotated, Literal, cast
+
+import numpy as np
+
+from asrcrf.models.acoustic import AcousticModel
+from asrcrf.models.gaussians import Gaussians, split_moments
+from asrcrf.models.shares import Shares
+from asrcrf.options import Option
+from asrcrf.parallel import sum_in_order
+from asrcrf.training.examples import Example, align, pieces, spans
+from asrcrf.training.optimisers import Stopping, lbfgs
+from asrcrf.training.sequence_loss import SequenceLoss
+from asrcrf.training.stochastic import BatchSchedule, minimise_by_batches
+from asrcrf.training.whitening import Whitened
+
+# How far a unit step moves each kind of weight, beside the moment weights' 1.
+_OCCUPANCY_STEP, _TRANSITION_STEP, _BIGRAM_STEP = 5.0, 3.0, 1.0
+_DROPOUT_FRAMES = 20
+
+
+@dataclass(frozen=True)
+class HiddenCrfSchedule(BatchSchedule):
+    optimizer: Annotated[
+        Literal["adam", "lbfgs"], Option("lbfgs uses neither dropout nor perturbed features")
+    ] = "adam"
+    scale: Annotated[
+        float, Option("factor on the HMM's acoustic weights; 1 keeps its posteriors", 0.001, 1)
+    ] = 0.1
+    margin: Annotated[float, Option("head start of a rival for each frame that differs", 0, 10)] = (
+        0.3
+    )
+    dropout: Annotated[float, Option("share of inputs hidden, for 20 frames at a time", 0, 1)] = 0.1
+    beam: Annotated[float, Option("for the sums over paths", 5)] = 25.0
+
+
+class HiddenCrfObjective:
+    """The loss as a function of one flat vector of offsets. At zero, the model is the HMM."""
+
+    def __init__(
+        self,
+        hmm: AcousticModel,
+        loss: SequenceLoss,
+        references: Mapping[str, np.ndarray],
+        *,
+        scale: float,
+        margin: float = 0.0,
+        dropout: float = 0.0,
+        least_share: float = 0.0,
+    ) -> None:
+        """`references` holds each frame's column, from which the margin is measured."""
+        gaussians = cast(Gaussians, hmm.scorer)
+        self._hmm, self._loss, self._references = hmm, loss, references
+        self._scale, self._margin = scale, margin
+        self._dropout, self._least_share = dropout, least_share
+        self._whitened, self._shape = Whitened(gaussians, scale), gaussians.weights.shape
+        self._cuts = np.cumsum([gaussians.weights.size, len(hmm.transitions)])
+        self.size = int(self._cuts[-1]) + hmm.phone_bigram.size
+
+    def model(self, offsets: np.ndarray) -> AcousticModel:
+        moments, transitions, bigram = self._parts(offsets)
+        return replace(
+            self._hmm,
+            scorer=self._whitened.gaussians(moments),
+            transitions=self._scale * (self._hmm.transitions + _TRANSITION_STEP * transitions),
+            phone_bigram=self._hmm.phone_bigram + self._scale * _BIGRAM_STEP * bigram,
+            acoustic_scale=1.0,
+        )
+
+    def measure(
+        self, model: AcousticModel, examples: Sequence[Example], seed: int = 0
+    ) -> tuple[float, np.ndarray, np.ndarray, np.ndarray]:
+        """The loss of some examples, and its gradient with respect to the model's own weights."""
+        gaussians, bigram = cast(Gaussians, model.scorer), model.phone_bigram.ravel()
+        expanded = gaussians.expand(np.concatenate([example.frames for example in examples]))
+        if self._dropout:
+            _drop_inputs(expanded, self._dropout, np.random.default_rng(seed))
+        scores = gaussians.score_expanded(expanded)
+        margins = np.full_like(scores, self._margin)
+        reference = np.concatenate([self._references[example.id] for example in examples])
+        margins[np.arange(len(scores)), reference] = 0
+        losses = [
+            self._loss(example.graph, scores[span], model.transitions, bigram, margins[span])
+            for example, span in zip(examples, spans(examples), strict=True)
+        ]
+        values, shares, transitions, pairs = zip(*losses, strict=True)
+        significant = Shares.above(self._least_share, np.concatenate(shares))
+        return (
+            sum(values),
+            gaussians.statistics(expanded, significant),
+            sum(transitions),
+            sum(pairs),
+        )
+
+    def gradient(
+        self, offsets: np.ndarray, moments: np.ndarray, transitions: np.ndarray, bigram: np.ndarray
+    ) -> np.ndarray:
+        """Carry the gradient of `measure` back to the offsets."""
+        moments = self._whitened.gradient(self._parts(offsets)[0], moments)
+        moments[:, 0] *= _OCCUPANCY_STEP
+        steps = self._scale * _TRANSITION_STEP, self._scale * _BIGRAM_STEP
+        return np.concatenate([moments.ravel(), steps[0] * transitions, steps[1] * bigram])
+
+    def _parts(self, offsets: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        moments, transitions, bigram = np.split(offsets, self._cuts)
+        moments = moments.reshape(self._shape).copy()
+        moments[:, 0] *= _OCCUPANCY_STEP
+        return moments, transitions, bigram.reshape(self._hmm.phone_bigram.shape)
+
+
+def train_hidden_crf(
+    hmm: AcousticModel,
+    loss: SequenceLoss,
+    examples: Sequence[Example],
+    perturbed: Sequence[Mapping[str, np.ndarray]],
+    schedule: HiddenCrfSchedule,
+) -> AcousticModel:
+    """`perturbed` holds other versions of the examples' frames, to train on in turn."""
+    references = {
+        example.id: example.graph.columns_along(path)
+        for example, path in zip(examples, align(hmm, examples), strict=True)
+    }
+    stochastic = schedule.optimizer == "adam"
+    objective = HiddenCrfObjective(
+        hmm,
+        loss,
+        references,
+        scale=schedule.scale,
+        margin=schedule.margin,
+        dropout=schedule.dropout if stochastic else 0.0,
+        least_share=2e-3 if stochastic else 1e-5,
+    )
+    if stochastic:
+        offsets = minimise_by_batches(objective, examples, perturbed, schedule)
+    else:
+        full_batch = partial(_full_batch, objective, examples, schedule.l2)
+        offsets = lbfgs(full_batch, np.zeros(objective.size), Stopping(schedule.epochs)).weights
+    return objective.model(offsets)
+
+
+def _full_batch(
+    objective: HiddenCrfObjective, examples: Sequence[Example], l2: float, offsets: np.ndarray
+) -> tuple[float, np.ndarray]:
+    model = objective.model(offsets)
+    value, *gradients = sum_in_order(partial(objective.measure, model), pieces(examples))
+    return value + l2 * offsets @ offsets, objective.gradient(
+        offsets, *gradients
+    ) + 2 * l2 * offsets
+
+
+def _drop_inputs(expanded: np.ndarray, share: float, random: np.random.Generator) -> None:
+    _, first, second = split_moments(expanded)
+    stretches = len(expanded) // _DROPOUT_FRAMES + 1
+    kept = (random.random((stretches, first.shape[1])) >= share).astype(np.float32)
+    kept = np.repeat(kept, _DROPOUT_FRAMES, axis=0)[: len(expanded)]
+    first *= kept
+    second *= kept

@@ -1,0 +1,147 @@
+"""Maximum-likelihood training of a GMM-HMM from a flat start.
+
+Baum-Welch passes first place one Gaussian in each state. Each later round aligns the speech, splits
+components, and takes several EM steps on that alignment. Those steps cost little, since a frame
+then meets only its own state's components. A small model trains on a sample of the speech.
+"""
+
+import logging
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Annotated, cast
+
+import numpy as np
+
+from asrcrf.models.acoustic import AcousticModel
+from asrcrf.models.gaussians import Gaussians
+from asrcrf.models.shares import Shares
+from asrcrf.options import Option
+from asrcrf.parallel import sum_in_order
+from asrcrf.progress import track
+from asrcrf.search.arcs import NONE
+from asrcrf.search.forward_backward import forward_backward
+from asrcrf.search.phone_bigram import estimate_bigram
+from asrcrf.training.examples import Example, align, pieces, spans
+from asrcrf.training.mixtures import FEWEST_FRAMES, reestimate, split
+
+log = logging.getLogger(__name__)
+
+_FRAMES_PER_GAUSSIAN, _MOST_PER_STATE = 140, 64
+_SAMPLE_PER_GAUSSIAN, _SMALLEST_SAMPLE = 250, 80_000
+_BAUM_WELCH_BEAM = 150.0
+_LEAST_POSTERIOR = 0.01
+_STATISTICS_FRAMES = 20_000
+
+
+@dataclass(frozen=True)
+class HmmSchedule:
+    gaussians: Annotated[
+        int | None, Option("Gaussians in all; by default one for 140 frames, up to 64 a state", 1)
+    ] = None
+    flat_passes: Annotated[int, Option("Baum-Welch passes with one Gaussian a state", 1)] = 8
+    rounds: Annotated[int, Option("rounds of aligning; all but the last two also split", 3)] = 14
+    steps: Annotated[int, Option("EM steps on each alignment", 1)] = 3
+    variance_smoothing: Annotated[
+        float, Option("frames' worth of its state's variance that each Gaussian gets", 0)
+    ] = 20.0
+    seed: Annotated[int, Option("for sampling and splitting", 0)] = 0
+
+
+def train_hmm(
+    model: AcousticModel, examples: Sequence[Example], schedule: HmmSchedule
+) -> AcousticModel:
+    """Train `model`, whose scorer has one Gaussian a column."""
+    random = np.random.default_rng(schedule.seed)
+    frames, columns = sum(len(example.frames) for example in examples), model.hmms.columns
+    goal = schedule.gaussians or min(frames // _FRAMES_PER_GAUSSIAN, _MOST_PER_STATE * columns)
+
+    def sample(components: int) -> list[Example]:
+        wanted = max(_SMALLEST_SAMPLE, _SAMPLE_PER_GAUSSIAN * components)
+        count = math.ceil(len(examples) * wanted / frames)
+        return [examples[place] for place in np.sort(random.permutation(len(examples))[:count])]
+
+    for _ in track(range(schedule.flat_passes), "flat start", schedule.flat_passes):
+        model = _baum_welch(model, sample(columns))
+    for done in track(range(schedule.rounds), "growing mixtures", schedule.rounds):
+        components = round(columns * (goal / columns) ** min(1, (done + 1) / (schedule.rounds - 2)))
+        chosen = sample(components) if done < schedule.rounds - 2 else examples
+        paths = list(align(model, chosen))
+        model = _fit_to_paths(model, chosen, paths, components, schedule, random)
+
+    entered = (model.hmms.phones_entered(path["label"]) for path in paths)
+    strings = (phones[phones != NONE] for phones in entered)
+    _report_starved_phones(model, chosen, paths)
+    return replace(model, phone_bigram=estimate_bigram(len(model.hmms.phones), strings))
+
+
+def _baum_welch(model: AcousticModel, examples: Sequence[Example]) -> AcousticModel:
+    gaussians, transitions = cast(Gaussians, model.scorer), model.transitions
+
+    def expect(piece: list[Example]) -> tuple[float, np.ndarray, np.ndarray]:
+        expanded = gaussians.expand(np.concatenate([example.frames for example in piece]))
+        scores = gaussians.score_expanded(expanded)
+        total, counts, posteriors = 0.0, np.zeros(len(transitions)), np.empty_like(scores)
+        for (_, _, graph), span in zip(piece, spans(piece), strict=True):
+            paths = forward_backward(
+                graph, graph.weigh(transitions), scores[span], _BAUM_WELCH_BEAM
+            )
+            total += paths.total
+            counts += graph.tally("label", paths.arcs, len(counts))
+            posteriors[span] = paths.columns
+        return (
+            total,
+            counts,
+            gaussians.statistics(expanded, Shares.above(_LEAST_POSTERIOR, posteriors)),
+        )
+
+    total, counts, statistics = sum_in_order(expect, pieces(examples))
+    frames = sum(len(example.frames) for example in examples)
+    log.info("Baum-Welch on %d frames: log-likelihood %.3f a frame", frames, total / frames)
+    return replace(
+        model,
+        scorer=reestimate(gaussians, statistics),
+        transitions=model.hmms.normalise(counts + 1),
+    )
+
+
+def _fit_to_paths(
+    model: AcousticModel,
+    examples: Sequence[Example],
+    paths: Sequence[np.ndarray],
+    components: int,
+    schedule: HmmSchedule,
+    random: np.random.Generator,
+) -> AcousticModel:
+    columns = {
+        example.id: example.graph.columns_along(path)
+        for example, path in zip(examples, paths, strict=True)
+    }
+    counts = np.bincount(np.concatenate([*columns.values()]), minlength=model.hmms.columns)
+    gaussians = split(cast(Gaussians, model.scorer), counts, components, random)
+    log.info("aligned %d frames; %d Gaussians", counts.sum(), len(gaussians.weights))
+
+    def gather(gaussians: Gaussians, piece: list[Example]) -> tuple[np.ndarray]:
+        expanded = gaussians.expand(np.concatenate([example.frames for example in piece]))
+        shares = Shares.whole(np.concatenate([columns[example.id] for example in piece]))
+        return (gaussians.statistics(expanded, shares),)
+
+    for _ in range(schedule.steps):
+        (statistics,) = sum_in_order(
+            partial(gather, gaussians), pieces(examples, _STATISTICS_FRAMES)
+        )
+        gaussians = reestimate(gaussians, statistics, schedule.variance_smoothing)
+    taken = np.concatenate([path["label"] for path in paths])
+    transition_counts = np.bincount(taken[taken != NONE], minlength=len(model.transitions))
+    return replace(model, scorer=gaussians, transitions=model.hmms.normalise(transition_counts + 1))
+
+
+def _report_starved_phones(
+    model: AcousticModel, examples: Sequence[Example], paths: Sequence[np.ndarray]
+) -> None:
+    columns = [each.graph.columns_along(path) for each, path in zip(examples, paths, strict=True)]
+    counts = np.bincount(np.concatenate(columns), minlength=model.hmms.columns)
+    if len(starved := np.unique(model.hmms.column_phone[counts < FEWEST_FRAMES])):
+        names = " ".join(model.hmms.phones[phone] for phone in starved)
+        log.warning("these phones have too little speech to train all their states: %s", names)

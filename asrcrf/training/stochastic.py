@@ -1,0 +1,107 @@
+"""Mini-batch training on threads, with the same result however many there are."""
+
+import logging
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from operator import call
+from typing import Annotated, Any, Protocol
+
+import numpy as np
+
+from asrcrf.models.acoustic import AcousticModel
+from asrcrf.options import Option
+from asrcrf.parallel import map_in_order
+from asrcrf.progress import track
+from asrcrf.training.examples import Example, pieces
+from asrcrf.training.optimisers.adam import Adam
+
+log = logging.getLogger(__name__)
+
+_PARTS = 4  # Of a batch: the most threads that it can keep busy.
+
+
+@dataclass(frozen=True)
+class BatchSchedule:
+    epochs: Annotated[int, Option("passes over the speech, or iterations of L-BFGS", 0)] = 12
+    learning_rate: Annotated[float, Option("Adam's step", 0, 1)] = 0.02
+    batch_frames: Annotated[int, Option("frames in each of Adam's steps", 1)] = 4000
+    l2: Annotated[float, Option("penalty on the squared distance from the start", 0)] = 0.0
+    seed: Annotated[int, Option("for the order of utterances and other chance", 0)] = 0
+
+
+class BatchObjective(Protocol):
+    """A loss that is a sum over examples, as a function of `size` offsets from a start."""
+
+    size: int
+
+    def model(self, offsets: np.ndarray) -> AcousticModel: ...
+
+    def measure(
+        self, model: AcousticModel, examples: Sequence[Example], seed: int = 0
+    ) -> tuple[Any, ...]:
+        """The loss, then whatever `gradient` takes. All of it adds up over examples."""
+
+    @property
+    def gradient(self) -> Callable[..., np.ndarray]:
+        """`gradient(offsets, *sums)`."""
+
+
+def minimise_by_batches(
+    objective: BatchObjective,
+    examples: Sequence[Example],
+    perturbed: Sequence[Mapping[str, np.ndarray]],
+    schedule: BatchSchedule,
+) -> np.ndarray:
+    """Return Adam's averaged offsets.
+
+    The step for one batch is taken while the next is being measured. Gradients are thus one step
+    old, which momentum hides, and no thread waits for the update.
+    """
+    random = np.random.default_rng(schedule.seed)
+    adam = Adam(np.zeros(objective.size), schedule.learning_rate)
+    frames = sum(len(example.frames) for example in examples)
+    penalty = 2 * schedule.l2 * min(1, schedule.batch_frames / frames)
+
+    def update(measured: list[tuple[Any, ...]]) -> AcousticModel:
+        if measured:
+            _, *sums = (sum(rest, first) for first, *rest in zip(*measured, strict=True))
+            gradient = objective.gradient(adam.weights, *sums)
+            adam.step(gradient + penalty * adam.weights if penalty else gradient)
+        return objective.model(adam.weights)
+
+    measured: list[tuple[Any, ...]] = []
+    model = update(measured)
+    for epoch in track(range(schedule.epochs), "training", schedule.epochs):
+        total = 0.0
+        for batch in pieces(_shuffled(examples, perturbed, random), schedule.batch_frames):
+            jobs: list[Callable[[], Any]] = [
+                partial(objective.measure, model, part, random.integers(1 << 62))
+                for part in _even_parts(batch)
+            ]
+            *measured, model = map_in_order(call, [*jobs, partial(update, measured)])
+            total += sum(loss for loss, *_ in measured)
+        log.info("epoch %d: loss %.4f a frame", epoch + 1, total / frames)
+    update(measured)
+    return adam.average
+
+
+def _shuffled(
+    examples: Sequence[Example],
+    perturbed: Sequence[Mapping[str, np.ndarray]],
+    random: np.random.Generator,
+) -> Iterator[Example]:
+    versions = random.integers(len(perturbed) + 1, size=len(examples))
+    for place, version in zip(random.permutation(len(examples)), versions, strict=True):
+        example = examples[place]
+        yield example._replace(frames=perturbed[version - 1][example.id]) if version else example
+
+
+def _even_parts(batch: Sequence[Example]) -> list[list[Example]]:
+    parts: list[list[Example]] = [[] for _ in range(min(_PARTS, len(batch)))]
+    frames = [0] * len(parts)
+    for example in sorted(batch, key=lambda example: -len(example.frames)):
+        emptiest = frames.index(min(frames))
+        parts[emptiest].append(example)
+        frames[emptiest] += len(example.frames)
+    return parts
