@@ -47,7 +47,7 @@ class Shares(NamedTuple):
 
 
 @kernel
-def _above(least: float, dense: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _above(least: np.float32, dense: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     count = 0
     for value in dense.ravel():
         count += abs(value) > least

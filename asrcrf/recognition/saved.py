@@ -104,5 +104,6 @@ def _reporting_damage(folder: Path) -> Iterator[None]:
         yield
     except (LookupError, TypeError, ValueError) as error:
         raise InputError(
-            f"{folder}: the model is damaged, or from a newer asrcrf ({error}); copy or train it again"
+            f"{folder}: the model is damaged, or from a newer asrcrf ({error}); "
+            "copy or train it again"
         ) from error

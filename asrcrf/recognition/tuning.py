@@ -8,7 +8,8 @@ is decoded next, until it is one that has been decoded already.
 import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import partial, reduce
+from operator import add
 from typing import NamedTuple
 
 import numpy as np
@@ -71,7 +72,7 @@ def tune(
                 pools[key] += candidates
         decoded += points
         measured = np.sum([[each.errors for each in pool] for pool in pools.values()], axis=0)
-        errors = sum(_predicted_errors(np.array(pool), scales) for pool in pools.values())
+        errors = reduce(add, (_predicted_errors(np.array(pool), scales) for pool in pools.values()))
         errors[tuple(np.transpose(decoded))] = measured
         merit = _steadied(errors)
         best = divmod(int(merit.argmin()), len(_BONUSES))

@@ -143,7 +143,7 @@ def _search(
     if survived == 0:
         return -np.inf, np.empty(0, np.int64), False
     complete = survivors[survived - 1] == nodes - 1
-    winner = survived - 1 if complete else np.argmax(survivor_scores[:survived])
+    winner = survived - 1 if complete else int(np.argmax(survivor_scores[:survived]))
     return survivor_scores[winner], _trace_back(tokens, first_token + winner), complete
 
 

@@ -131,13 +131,13 @@ def _sum_paths(
                 for arc in range(first_arc[2 * node + 1], first_arc[2 * node + 2]):
                     target = targets[arc]
                     now[target] = _plus(now[target], _times(value, weights[arc], logs), logs)
-                    last = max(last, np.int64(target))
+                    last = max(last, int(target))
                 value = _times(value, rescale[t], logs)
                 for arc in range(first_arc[2 * node], first_arc[2 * node + 1]):
                     target = targets[arc]
                     later[target] = _plus(later[target], _times(value, weights[arc], logs), logs)
-                    next_first = min(next_first, np.int64(target))
-                    next_last = max(next_last, np.int64(target))
+                    next_first = min(next_first, int(target))
+                    next_last = max(next_last, int(target))
             else:
                 value = zero
             alphas[base + node] = value

@@ -77,7 +77,8 @@ def tied_hmms(
     phones: Sequence[str], topologies: Sequence[Topology], columns: Sequence[np.ndarray]
 ) -> HmmSet:
     """One HMM for each distinct row of `columns[phone]`, which is (lefts, rights, states)."""
-    tying, state_columns, transitions = [], [], []
+    state_columns: list[np.ndarray] = []
+    tying, transitions = [], []
     states = 0
     for topology, table in zip(topologies, columns, strict=True):
         rows, row_of = np.unique(table.reshape(-1, table.shape[-1]), axis=0, return_inverse=True)

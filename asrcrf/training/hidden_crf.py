@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Annotated, Literal, cast
+from typing import Annotated, Any, Literal, cast
 
 import numpy as np
 
@@ -73,7 +73,7 @@ class HiddenCrfObjective:
 
     def measure(
         self, model: AcousticModel, examples: Sequence[Example], seed: int = 0
-    ) -> tuple[float, np.ndarray, np.ndarray, np.ndarray]:
+    ) -> tuple[Any, ...]:
         """The loss of some examples, and its gradient with respect to the model's own weights."""
         gaussians, bigram = cast(Gaussians, model.scorer), model.phone_bigram.ravel()
         expanded = gaussians.expand(np.concatenate([example.frames for example in examples]))

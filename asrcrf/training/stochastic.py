@@ -4,7 +4,6 @@ import logging
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from operator import call
 from typing import Annotated, Any, Protocol
 
 import numpy as np
@@ -76,10 +75,11 @@ def minimise_by_batches(
         total = 0.0
         for batch in pieces(_shuffled(examples, perturbed, random), schedule.batch_frames):
             jobs: list[Callable[[], Any]] = [
-                partial(objective.measure, model, part, random.integers(1 << 62))
+                partial(objective.measure, model, part, int(random.integers(1 << 62)))
                 for part in _even_parts(batch)
             ]
-            *measured, model = map_in_order(call, [*jobs, partial(update, measured)])
+            jobs.append(partial(update, measured))
+            *measured, model = map_in_order(lambda job: job(), jobs)
             total += sum(loss for loss, *_ in measured)
         log.info("epoch %d: loss %.4f a frame", epoch + 1, total / frames)
     update(measured)

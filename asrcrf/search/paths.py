@@ -1,0 +1,38 @@
+"""What a path through a state graph says: which phones and words, on which frames."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from asrcrf.search.arcs import NONE, WORD_BEGIN, WORD_END
+from asrcrf.search.graph import Graph
+from asrcrf.search.topology import HmmSet
+
+
+class Spans(NamedTuple):
+    """Units that cover the frames `[start, end)`."""
+
+    unit: np.ndarray
+    start: np.ndarray
+    end: np.ndarray
+
+
+def phone_spans(graph: Graph, hmms: HmmSet, path: np.ndarray) -> Spans:
+    times = _times(graph, path)
+    phones = hmms.phones_entered(path["label"])
+    edges = np.append(times[:-1][phones != NONE], times[-1])
+    return Spans(phones[phones != NONE], edges[:-1], edges[1:])
+
+
+def word_spans(graph: Graph, path: np.ndarray) -> Spans:
+    """A word that an unfinished path has already written lasts to the end."""
+    times = _times(graph, path)
+    words = path["word"][path["word"] != NONE]
+    starts = times[:-1][path["marks"] & WORD_BEGIN != 0]
+    ends = np.append(times[1:][path["marks"] & WORD_END != 0], times[-1])
+    return Spans(words, starts[: len(words)], ends[: len(words)])
+
+
+def _times(graph: Graph, path: np.ndarray) -> np.ndarray:
+    """The frames read before each arc, and then in all."""
+    return np.append(0, np.cumsum(graph.column[path["target"]] != NONE))
