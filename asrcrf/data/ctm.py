@@ -77,10 +77,10 @@ def _token(path: Path, line: Line) -> Token:
     )
 
 
-def ctm_lines(ctm: Mapping[str, tuple[Token, ...]], confidence_digits: int = 3) -> Iterator[str]:
+def ctm_lines(ctm: Mapping[str, tuple[Token, ...]]) -> Iterator[str]:
     for key, tokens in ctm.items():
         for start, duration, label, confidence, channel in tokens:
-            ending = "" if confidence is None else f" {confidence:.{confidence_digits}f}"
+            ending = "" if confidence is None else f" {confidence:.6g}"
             yield f"{key} {channel} {start:.3f} {duration:.3f} {label}{ending}"
 
 

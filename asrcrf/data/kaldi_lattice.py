@@ -164,7 +164,9 @@ def _shard(batch: dict[str, Entry], words: tuple[str, ...], frame_shift: float) 
         words = numbered_words(int(arrays.word.max(initial=len(words) - 1)))
         shard = assemble(tuple(batch), words, first_node, first_arc, arrays, frame_shift, None)
     else:
-        parts = {key: entry.arrays for key, entry in batch.items() if hasattr(entry, "arrays")}
+        parts = {
+            key: entry.arrays for key, entry in batch.items() if isinstance(entry, text.TextLattice)
+        }
         largest = max(part.word.max(initial=len(words) - 1) for part in parts.values())
         words = numbered_words(int(largest))
         shard = lattices_from(parts, words, frame_shift=frame_shift, word_aligned=None)

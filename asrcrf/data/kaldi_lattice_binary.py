@@ -117,7 +117,7 @@ def _count_at(content: np.ndarray, cell: int) -> int:
     count = 0
     if 4 * cell + 4 <= len(content):
         for byte in range(4):
-            count |= np.int64(content[4 * cell + byte]) << 8 * byte
+            count += content[4 * cell + byte] * (1 << 8 * byte)
     return count
 
 

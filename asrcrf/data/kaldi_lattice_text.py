@@ -77,8 +77,8 @@ def _arrays(
     final_costs = np.full((len(states), 2), np.inf)
     final_costs[states.searchsorted(list(finals))] = np.reshape(list(finals.values()), (-1, 2))
     return LatticeArrays(
-        states.searchsorted(source),
-        states.searchsorted(target),
+        np.searchsorted(states, np.asarray(source)),
+        np.searchsorted(states, np.asarray(target)),
         word.astype(np.int32),
         graph,
         acoustic,

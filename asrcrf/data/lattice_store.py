@@ -49,7 +49,7 @@ def write_lattice_store(folder: Path, shards: Iterable[Lattices]) -> None:
             for name, dtype in ARRAYS.items():
                 files[name].write(np.asarray(moved.get(name, getattr(shard, name)), dtype).data)
             ids += shard.ids
-            index["has_transitions"] &= len(moved["transitions"]) == first_transition[-1] - frames
+            index["has_transitions"] &= bool(len(shard.transitions) or not shard.arc_frames.any())
             index["word_aligned"] = least_aligned([index["word_aligned"], shard.word_aligned])
             index |= {"words": shard.words, "frame_shift": shard.frame_shift}
             nodes, arcs = nodes + len(shard.node_time), arcs + len(shard.arc_word)

@@ -32,6 +32,7 @@ _SHORT_NAMES = {
 _FIELD = re.compile(r"""\s*(\w+)\s*=\s*(?:"((?:\\.|[^"\\])*)"(?!\S)|(\S+))""")
 _ESCAPE = re.compile(rb"\\([0-3][0-7]{2}|.)")
 _MAX_FRAMES = 1 << 30
+_MAX_LAG_SECONDS, _MAX_REPAIRS = 0.1, 20
 
 
 class SlfNetwork(NamedTuple):
@@ -50,7 +51,8 @@ class SlfNetwork(NamedTuple):
 def read_slf(path: Path) -> SlfNetwork:
     header: dict[str, str] = {}
     numbers: dict[int, int] = {}
-    times, node_words, link_words, ends, scores = [], [], [], [], []
+    times: list[float] = []
+    node_words, link_words, ends, scores = [], [], [], []
     by_pocketsphinx = False
     for line in read_lines(path):
         if line.text.startswith("#"):
@@ -134,13 +136,9 @@ def slf_arrays(
     start, finals = _terminals(network, "start", target), _terminals(network, "end", source)
     if len(start) > 1:
         raise InputError(f"{len(start)} nodes have no way in; name the first one with start=")
-    times = np.round(np.array(network.node_time) / frame_shift)
-    if not ((times >= 0) & (times < _MAX_FRAMES)).all():
-        raise InputError(f"a node's time is not from 0 to {_MAX_FRAMES:,} frames; check its t=")
+    times = _frames(network, frame_shift)
     if node_times == "auto":
-        looks_so = network.node_word[start[0]] == "!SENT_START" and not times[start[0]]
-        is_sphinx = network.by_pocketsphinx or (looks_so and not network.link_scores[:, 0].any())
-        node_times = "start" if is_sphinx else "end"
+        node_times = "start" if _is_by_sphinx(network, start[0]) else "end"
     node_word = np.array([_number(table, word) for word in network.node_word])
     word = node_word[source if node_times == "start" else target]
     for link, name in enumerate(network.link_word):
@@ -165,6 +163,31 @@ def slf_arrays(
     frames = times[target] - times[source]
     return LatticeArrays(
         source, target, word, graph, acoustic, frames, final, final, start=start[0]
+    )
+
+
+def _frames(network: SlfNetwork, frame_shift: float) -> np.ndarray:
+    """Each node's time. In Sphinx4 a link may run back a little; its end then moves up."""
+    times = np.round(np.array(network.node_time) / frame_shift)
+    if not ((times >= 0) & (times < _MAX_FRAMES)).all():
+        raise InputError(f"a node's time is not from 0 to {_MAX_FRAMES:,} frames; check its t=")
+    source, target = network.link_ends.T
+    for _ in range(_MAX_REPAIRS):
+        lag = (times[source] - times[target]) * frame_shift
+        links = np.flatnonzero((lag > 0) & (lag < _MAX_LAG_SECONDS))
+        if not len(links):
+            break
+        np.maximum.at(times, target[links], times[source[links]])
+    return times
+
+
+def _is_by_sphinx(network: SlfNetwork, start: int) -> bool:
+    """PocketSphinx signs its files and gives no LM scores; Sphinx4 has a base of its own."""
+    is_unsigned = network.node_word[start] == "!SENT_START" and not network.link_scores[:, 0].any()
+    return (
+        network.by_pocketsphinx
+        or (is_unsigned and not network.node_time[start])
+        or network.header.get("base") == "1.0001"
     )
 
 

@@ -6,9 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from asrcrf.compiled import kernel
+from asrcrf.data.lattice import LatticeGraph
 from asrcrf.data.ngram import SENTENCE_END, SENTENCE_START, NgramModel, Ngrams
 
 ROOT = 0
+NO_WORD = -2  # To `expand_graph`, an arc that leaves the history as it is.
 
 
 class BackoffAutomaton(NamedTuple):
@@ -31,6 +33,13 @@ class BackoffAutomaton(NamedTuple):
 @kernel
 def step(automaton: BackoffAutomaton, state: int, word: int) -> tuple[int, float]:
     """Return the next state and log P(word | state): the root and -inf for a word with no arc."""
+    arc, weight = find_arc(automaton, state, word)
+    return (automaton.arc_target[arc] if arc >= 0 else ROOT), weight
+
+
+@kernel
+def find_arc(automaton: BackoffAutomaton, state: int, word: int) -> tuple[int, float]:
+    """Return the arc that takes `word` after any backing off, or -1, and log P(word | state)."""
     weight = 0.0
     while state >= 0:
         arc, end = automaton.first_arc[state], automaton.first_arc[state + 1]
@@ -40,10 +49,10 @@ def step(automaton: BackoffAutomaton, state: int, word: int) -> tuple[int, float
             arc += half * (automaton.arc_word[arc + half] <= word)
             remaining -= half
         if arc < end and automaton.arc_word[arc] == word:
-            return automaton.arc_target[arc], weight + automaton.arc_weight[arc]
+            return arc, weight + automaton.arc_weight[arc]
         weight += automaton.backoff_weight[state]
         state = automaton.backoff_target[state]
-    return ROOT, -np.inf
+    return -1, -np.inf
 
 
 @kernel
@@ -61,6 +70,59 @@ def score_words(automaton: BackoffAutomaton, words: np.ndarray, lengths: np.ndar
             position += 1
         scores[position + sentence] = automaton.final_weight[state]
     return scores
+
+
+@kernel
+def expand_graph(
+    automaton: BackoffAutomaton,
+    graph: LatticeGraph,
+    words: np.ndarray,
+    latest: np.ndarray,
+    nodes: np.ndarray,
+    arcs: np.ndarray,
+    weights: np.ndarray,
+) -> tuple[int, int]:
+    """Pair lattice nodes with the states that reach them; see `asrcrf.search.lattice.rescoring`.
+
+    Fill the rows of `nodes` (old node, state) and `arcs` (old arc, LM arc, source, target), and
+    return how many of each there are, or -1 if `arcs` is too short. `latest` (states,) starts as
+    zeros, and holds one more than the last new node of each state. Until its target is reached,
+    a new arc waits in a linked list, with the state that it leads to in place of that target.
+    """
+    waiting = np.full(graph.first_node[-1], -1, np.int32)
+    next_waiting = np.empty(len(arcs), np.int32)
+    node_count = arc_count = first_out = 0
+    for lattice in range(len(graph.first_node) - 1):
+        for node in range(graph.first_node[lattice], graph.first_node[lattice + 1]):
+            first_copy, arc = node_count, waiting[node]
+            if arc < 0:
+                nodes[node_count, 0], nodes[node_count, 1] = node, automaton.start
+                node_count += 1
+            while arc >= 0:
+                state = arcs[arc, 3]
+                if latest[state] <= first_copy:
+                    nodes[node_count, 0], nodes[node_count, 1] = node, state
+                    node_count += 1
+                    latest[state] = node_count
+                arcs[arc, 3], arc = latest[state] - 1, next_waiting[arc]
+            end = first_out
+            while end < len(words) and graph.source[end] == node:
+                end += 1
+            if arc_count + (node_count - first_copy) * (end - first_out) > len(arcs):
+                return -1, -1
+            for copy in range(first_copy, node_count):
+                for old in range(first_out, end):
+                    state, lm_arc, weight = nodes[copy, 1], -1, 0.0
+                    if words[old] != NO_WORD:
+                        lm_arc, weight = find_arc(automaton, state, words[old])
+                        state = automaton.arc_target[lm_arc] if lm_arc >= 0 else ROOT
+                    arcs[arc_count, 0], arcs[arc_count, 1] = old, lm_arc
+                    arcs[arc_count, 2], arcs[arc_count, 3] = copy, state
+                    weights[arc_count], next_waiting[arc_count] = weight, waiting[graph.target[old]]
+                    waiting[graph.target[old]] = arc_count
+                    arc_count += 1
+            first_out = end
+    return node_count, arc_count
 
 
 def score_sentence(automaton: BackoffAutomaton, words: Sequence[int]) -> float:

@@ -33,6 +33,12 @@ CODECS = {
     "Perplexity": "asrcrf.stages.language:PERPLEXITY",
     "AcousticModel": "asrcrf.stages.acoustic:ACOUSTIC_MODEL",
     "Recognizer": "asrcrf.stages.decoding:RECOGNIZER",
+    "Lattices": "asrcrf.stages.lattice_codecs:LATTICES",
+    "LatticeStream": "asrcrf.stages.lattice_codecs:LATTICES",
+    "LatticeSource": "asrcrf.stages.lattice_codecs:LATTICE_SOURCE",
+    "SlfFolder": "asrcrf.stages.lattice_codecs:SLF_FOLDER",
+    "Ctm": "asrcrf.stages.lattice_codecs:CTM",
+    "Listing": "asrcrf.stages.lattice_codecs:LISTING",
 }
 
 

@@ -113,7 +113,12 @@ def _load_transcripts(path: Path) -> Transcripts:
 
 LEXICON = Codec(load=read_lexicon, save=write_lexicon)
 LM = Codec(load=read_arpa, save=write_arpa)
-TRANSCRIPTS = Codec(load=_load_transcripts, save=write_table, also_loads=("Corpus",))
+TRANSCRIPTS = Codec(
+    load=_load_transcripts,
+    save=write_table,
+    also_loads=("Corpus",),
+    show=lambda transcripts: (" ".join((key, *words)) for key, words in transcripts.items()),
+)
 PERPLEXITY = Codec(
     load=lambda path: Perplexity(**read_stored(path, "perplexity")[0]),
     save=lambda path, result: write_stored(path, "perplexity", asdict(result), {}),
