@@ -54,4 +54,5 @@ OPS = {
     "lattice-draw": Op("asrcrf.stages.lattice_results", prints=True),
     "lattice-to-ctm-conf": Op("asrcrf.stages.lattice_results"),
     "nbest-to-ctm": Op("asrcrf.stages.lattice_results"),
+    "score-ctm": Op("asrcrf.stages.timed_scoring", prints=True),
 }
