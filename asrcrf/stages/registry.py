@@ -17,6 +17,8 @@ class Op(NamedTuple):
 OPS = {
     "prepare-an4": Op("asrcrf.stages.corpora"),
     "prepare-demo": Op("asrcrf.stages.corpora"),
+    "prepare-timit": Op("asrcrf.stages.phone_corpora"),
+    "prepare-phones": Op("asrcrf.stages.phone_corpora"),
     "mfcc": Op("asrcrf.stages.features"),
     "plp": Op("asrcrf.stages.features"),
     "fbank": Op("asrcrf.stages.features"),

@@ -1,0 +1,83 @@
+"""Audio in LibriSpeech's layout, SET/SPEAKER/CHAPTER/ID.flac, with phones from `phones.ctm`."""
+
+import logging
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from asrcrf.data.corpus import Utterance
+from asrcrf.data.ctm import Token, read_ctm
+from asrcrf.data.marked import (
+    SETS,
+    MarkedCorpus,
+    checked_durations,
+    end_of,
+    files_under,
+    marked_corpus,
+)
+from asrcrf.data.tables import itemize
+from asrcrf.errors import InputError
+
+log = logging.getLogger(__name__)
+
+SILENCE = "SIL"
+_MARKS = "phones.ctm"
+_SHORTEST_PAUSE = 0.05  # In seconds. A shorter gap is an aligner's rounding, or its last window.
+_AUDIO_FILE = re.compile(r"(train|dev|test)(-[^/]*)?/[^/]+/[^/]+/[^/]+\.(flac|wav)", re.IGNORECASE)
+
+
+def read_librispeech(root: Path) -> dict[str, MarkedCorpus]:
+    """The train, dev and test sets. Folders such as `train-clean-100` join the set they name."""
+    files = list(files_under(root, "LibriSpeech"))
+    places = [path for path in files if path.name == _MARKS]
+    if not places:
+        raise InputError(
+            f"{root} has no {_MARKS}; add one, with a line `ID 1 START DURATION PHONE` for each phone"
+        )
+    path = min(places, key=lambda place: len(place.parts))
+    sets, marks = _find_utterances(path.parent, files), read_ctm(path)
+    utterances = [each for members in sets.values() for each in members]
+    if unmarked := [each.id for each in utterances if each.id not in marks]:
+        heading = f"{path} lacks {len(unmarked)} utterances; add their phones or remove their audio"
+        raise InputError(itemize(heading, unmarked))
+    if unheard := sorted(marks.keys() - {each.id for each in utterances}):
+        heading = f"{len(unheard)} utterances of {path} have no audio, and are left out"
+        log.warning("%s", itemize(heading, unheard))
+    _warn_of_shared_speakers(sets)
+    filled = {
+        key: tuple(_with_pauses(marks[key], duration))
+        for key, duration in checked_durations(utterances, marks).items()
+    }
+    return {name: marked_corpus(members, filled) for name, members in sets.items()}
+
+
+def _find_utterances(root: Path, files: Sequence[Path]) -> dict[str, list[Utterance]]:
+    sets: dict[str, list[Utterance]] = {name: [] for name in SETS}
+    for path in files:
+        if match := _AUDIO_FILE.fullmatch("/".join(path.parts[-4:])):
+            sets[match[1].lower()].append(Utterance(path.stem, path.parts[-3], None, path))
+    for name, members in sets.items():
+        if not members:
+            raise InputError(f"{root} has no audio in {name}/SPEAKER/CHAPTER/; add a {name} set")
+        log.info("%s: %d utterances", name, len(members))
+    return sets
+
+
+def _warn_of_shared_speakers(sets: dict[str, list[Utterance]]) -> None:
+    train, dev, test = ({each.speaker for each in sets[name]} for name in SETS)
+    if shared := sorted(train & (dev | test)):
+        heading = "these training speakers are in dev or test too, which flatters the results"
+        log.warning("%s", itemize(heading, shared))
+
+
+def _with_pauses(tokens: Sequence[Token], duration: float) -> Iterator[Token]:
+    """Aligners write silence as SIL, as sil, or not at all."""
+    reached = 0.0
+    for token in tokens:
+        if token.start - reached >= _SHORTEST_PAUSE:
+            yield Token(reached, token.start - reached, SILENCE)
+        label = SILENCE if token.label.upper() == SILENCE else token.label
+        yield Token(token.start, token.duration, label)
+        reached = end_of(token)
+    if duration - reached >= _SHORTEST_PAUSE:
+        yield Token(reached, duration - reached, SILENCE)

@@ -1,0 +1,55 @@
+"""Stages that give corpora whose transcripts are phones."""
+
+from pathlib import Path
+from typing import Annotated, NamedTuple
+
+from asrcrf.data.corpus import Corpus
+from asrcrf.data.ctm import Ctm
+from asrcrf.data.librispeech import read_librispeech
+from asrcrf.data.timit import read_timit
+from asrcrf.options import Option
+
+
+class PhoneData(NamedTuple):
+    """Each set, and the time marks of its transcripts."""
+
+    train: Corpus
+    train_marks: Ctm
+    dev: Corpus
+    dev_marks: Ctm
+    test: Corpus
+    test_marks: Ctm
+
+
+class TimitData(NamedTuple):
+    """As `PhoneData`, in 48 phones. Fine marks have TIMIT's own 61 labels."""
+
+    train: Corpus
+    train_marks: Ctm
+    train_fine_marks: Ctm
+    dev: Corpus
+    dev_marks: Ctm
+    dev_fine_marks: Ctm
+    test: Corpus
+    test_marks: Ctm
+    test_fine_marks: Ctm
+
+
+def prepare_timit(
+    *,
+    corpus: Annotated[Path, Option("the folder with TIMIT's TRAIN and TEST, or one above it")],
+    splits: Annotated[
+        Path | None, Option("lines `SPEAKER train|dev|test`, in place of the standard split")
+    ] = None,
+) -> TimitData:
+    """Read TIMIT by the standard protocol: no SA sentences, 48 phones, the core test set."""
+    sets = read_timit(corpus, splits)
+    return TimitData(*sets["train"], *sets["dev"], *sets["test"])
+
+
+def prepare_phones(
+    *, corpus: Annotated[Path, Option("the folder with train, dev, test and phones.ctm")]
+) -> PhoneData:
+    """Read audio in LibriSpeech's layout, with the phones and times of its phones.ctm."""
+    sets = read_librispeech(corpus)
+    return PhoneData(*sets["train"], *sets["dev"], *sets["test"])
