@@ -23,6 +23,11 @@ def vector_kernel(function: Function) -> Function:
     return _compile(function, fastmath={"reassoc", "contract", "nsz"})
 
 
+def intrinsic(generator: Callable[..., Any]) -> Callable[..., Any]:
+    """A function for kernels to call, written in LLVM's terms where it needs vector types."""
+    return numba.extending.intrinsic(generator)
+
+
 def _compile(function: Function, **options: Any) -> Function:
     compiled = numba.njit(nogil=True, error_model="numpy", **options)(function)
     with contextlib.suppress(RuntimeError):  # Nowhere is writable: run uncached.

@@ -29,6 +29,8 @@ CODECS = {
     "Lexicon": "asrcrf.stages.language:LEXICON",
     "NgramModel": "asrcrf.stages.language:LM",
     "Transcripts": "asrcrf.stages.language:TRANSCRIPTS",
+    "Columns": "asrcrf.stages.chain:COLUMNS",
+    "ChainCRF": "asrcrf.stages.chain:CHAIN_CRF",
     "Score": "asrcrf.stages.scoring:SCORE",
     "Perplexity": "asrcrf.stages.language:PERPLEXITY",
     "AcousticModel": "asrcrf.stages.acoustic:ACOUSTIC_MODEL",

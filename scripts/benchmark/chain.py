@@ -17,7 +17,7 @@ from threadpoolctl import threadpool_limits
 from asrcrf import ChainCRF
 
 PEER = "python-crfsuite"
-ITERATIONS = 50
+ITERATIONS = 40
 Dataset = tuple[list[Any], list[list[str]]]
 
 
@@ -25,7 +25,7 @@ def measure() -> Iterator[tuple[str, float, str, float]]:
     """Yield (job, our CPU seconds, the peer's name, its CPU seconds)."""
     with tempfile.TemporaryDirectory() as folder, threadpool_limits(1):
         model = str(Path(folder, "model"))
-        frames, labels = dense_data(sequences=100)
+        frames, labels = dense_data(sequences=200)
         names = [str(column) for column in range(frames[0].shape[1])]
         items = [[dict(zip(names, row, strict=True)) for row in x.tolist()] for x in frames]
         _, ours, theirs = _compare_fits(frames, items, labels, model)
@@ -50,7 +50,7 @@ def dense_data(sequences: int, labels: int = 48, inputs: int = 105) -> Dataset:
     frames, names = [], []
     for _ in range(sequences):
         truth = np.repeat(random.integers(labels, size=100), random.integers(3, 14, 100))[:300]
-        odds = np.exp(centres[truth] + 1.5 * random.normal(size=(300, inputs))).reshape(300, 7, -1)
+        odds = np.exp(centres[truth] + 2.5 * random.normal(size=(300, inputs))).reshape(300, 7, -1)
         frames.append((odds / odds.sum(axis=2, keepdims=True)).reshape(300, inputs))
         names.append([f"p{label}" for label in truth])
     return frames, names

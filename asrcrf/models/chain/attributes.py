@@ -6,16 +6,17 @@
     {"tags": ["x", "y"]}       tags:x = 1, tags:y = 1
     ["x", "y"]                 x = 1, y = 1
 
-Encoding can take longer than tagging, so the usual items never meet a Python loop.
+Encoding can take longer than tagging, so flat dicts and lists of names have short cuts.
 """
 
+import struct
 from array import array
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from itertools import chain, compress, count, repeat
 from numbers import Real
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -77,23 +78,34 @@ class Attributes:
 
     def _encode_flat(self, items: list[Any]) -> tuple[np.ndarray, np.ndarray]:
         """Columns and values of lists of names, or of flat dicts. Otherwise raise TypeError."""
-        keys = list(chain.from_iterable(items))
-        if set(map(type, items)) <= {list, tuple}:
-            return self.columns(keys), np.ones(len(keys), np.float32)
-        values = list(chain.from_iterable(map(dict.values, items)))
-        with suppress(TypeError):
-            numbers = _numbers(values)
-            return self.columns(keys), numbers
-        seen = map(dict.get, map(self._seen.__getitem__, keys), values, repeat(0))
-        columns = np.fromiter(seen, np.int32, len(keys))
-        numbers = (columns > 0).astype(np.float32)
-        new = np.flatnonzero(columns == 0).tolist()
-        columns[new], numbers[new] = self._encode_new(
-            list(map(keys.__getitem__, new)), list(map(values.__getitem__, new))
-        )
-        return np.abs(columns), numbers
+        kinds = set(map(type, items))
+        if kinds <= {list, tuple}:
+            columns = self.columns(chain.from_iterable(items))
+            return columns, np.ones(len(columns), np.float32)
+        if not all(issubclass(kind, dict) for kind in kinds):
+            raise TypeError
+        if not any(isinstance(value, str) for value in items[0].values()):
+            with suppress(TypeError):
+                numbers = _numbers(list(chain.from_iterable(map(dict.values, items))))
+                return self.columns(chain.from_iterable(items)), numbers
 
-    def _encode_new(self, keys: list[str], values: list[Any]) -> tuple[np.ndarray, np.ndarray]:
+        new: list[tuple[str, Any]] = []
+        seen, put_off = self._seen, cast(Any, new.append)
+        found = [
+            seen[key].get(value) or put_off((key, value)) or 0
+            for item in items
+            for key, value in item.items()
+        ]
+        signed = np.frombuffer(struct.pack(f"{len(found)}i", *found), np.int32)
+        columns, numbers = np.abs(signed), (signed > 0).astype(np.float32)
+        if new:
+            places = np.flatnonzero(signed == 0)
+            columns[places], numbers[places] = self._encode_new(*zip(*new, strict=True))
+        return columns, numbers
+
+    def _encode_new(
+        self, keys: Sequence[str], values: Sequence[Any]
+    ) -> tuple[np.ndarray, np.ndarray]:
         is_text = np.fromiter(map(isinstance, values, repeat(str)), bool, len(values))
         texts, others = is_text.tolist(), (~is_text).tolist()
         columns, numbers = np.empty(len(keys), np.int32), np.ones(len(keys), np.float32)

@@ -12,6 +12,7 @@ import numpy as np
 from asrcrf.compiled import vector_kernel
 from asrcrf.models.chain.labels import Tier
 from asrcrf.models.chain.sequences import Rows, SparseRows
+from asrcrf.products import product
 
 # Smaller counts are dropped, since subnormal float32 numbers slow a matrix product many times.
 _NEGLIGIBLE = 1e-20
@@ -53,16 +54,15 @@ class DenseTable:
 
     def scores(self, rows: Rows, weights: np.ndarray) -> np.ndarray:
         chosen = self._chosen(rows)
-        with np.errstate(all="ignore"):  # The trellis reports an overflow.
+        with np.errstate(over="ignore"):  # The trellis reports an overflow.
             matrix = weights.reshape(len(self.columns), self.outcomes).astype(chosen.dtype)
-            return (chosen @ matrix).astype(np.float64)
+        return product(chosen, matrix)
 
     def accumulate(self, rows: Rows, counts: np.ndarray, totals: np.ndarray) -> None:
         chosen = self._chosen(rows)
         rounded = np.empty(counts.shape, chosen.dtype)
         _round(counts.ravel(), rounded.ravel())
-        with np.errstate(all="ignore"):
-            totals += (chosen.T @ rounded).ravel()
+        totals += product(chosen.T, rounded).ravel()
 
     def features(self) -> tuple[np.ndarray, np.ndarray]:
         outcomes = np.tile(np.arange(self.outcomes), len(self.columns))

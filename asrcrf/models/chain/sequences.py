@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 # Scores of a batch should stay in the processor's cache.
-BATCH_SCORES = 1 << 16
+BATCH_SCORES = 1 << 17
 
 
 @dataclass(frozen=True, eq=False)

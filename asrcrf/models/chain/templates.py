@@ -24,6 +24,7 @@ _MACRO = re.compile(r"%x\[ *([-+]?\d{1,9}) *, *(\d{1,9}) *\]")
 class Template:
     """`pattern` is for `str.format`, with a field for each (offset, column) of `cells`."""
 
+    text: str
     pattern: str
     cells: tuple[tuple[int, int], ...]
 
@@ -39,7 +40,14 @@ class Template:
         cells = tuple((int(offset), int(column)) for offset, column in _MACRO.findall(text))
         if any(abs(offset) > MAX_OFFSET for offset, _ in cells):
             raise InputError(f"template {text!r} looks over {MAX_OFFSET} rows away")
-        return cls(pattern, cells)
+        return cls(text, pattern, cells)
+
+    def require_columns(self, width: int) -> None:
+        if any(column >= width for _, column in self.cells):
+            raise InputError(
+                f"template {self.text!r} reads a column that is not an observation; "
+                f"those are columns 0 to {width - 1}"
+            )
 
 
 def template_lines(templates: str | Iterable[str]) -> list[str]:
@@ -53,17 +61,13 @@ def expand(lines: Sequence[str], sequences: Sequence[Any], attributes: Attribute
 
     The work is done on integer codes, and a name is spelt only once for each distinct expansion.
     """
-    templates = {line: Template.parse(line) for line in lines if line not in ("B", "T")}
+    templates = [Template.parse(line) for line in dict.fromkeys(lines) if line not in ("B", "T")]
     bounds = bounds_of(map(len, sequences))
     columns = np.zeros((bounds[-1], len(templates)), np.uint32)
     if columns.size:
         table = _Table(sequences, bounds)
-        for place, (line, template) in enumerate(templates.items()):
-            if any(column >= table.width for _, column in template.cells):
-                raise InputError(
-                    f"template {line!r} reads past the last column; "
-                    f"the observations are columns 0 to {table.width - 1}"
-                )
+        for place, template in enumerate(templates):
+            template.require_columns(table.width)
             names, which = table.expansions(template)
             columns[:, place] = attributes.columns(names)[which]
     first = np.arange(len(columns) + 1) * len(templates)

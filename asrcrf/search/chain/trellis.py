@@ -23,7 +23,7 @@ class Arcs:
 
     def __post_init__(self) -> None:
         ends = np.stack([self.sources, self.targets])
-        if ((ends < 0) | (ends >= self.states)).any() or (np.diff(self._keys) <= 0).any():
+        if ((ends < 0) | (ends >= self.states)).any() or (np.diff(self.keys) <= 0).any():
             raise ValueError("arcs must join existing states, in order and without repeats")
 
     def __len__(self) -> int:
@@ -32,11 +32,12 @@ class Arcs:
     def find(self, sources: np.ndarray, targets: np.ndarray) -> np.ndarray:
         """The index of the arc from each source to its target, or -1."""
         keys = sources.astype(np.int64) * self.states + targets
-        places = np.searchsorted(self._keys, keys)
-        return np.where(np.append(self._keys, -1)[places] == keys, places, -1)
+        places = np.searchsorted(self.keys, keys)
+        return np.where(np.append(self.keys, -1)[places] == keys, places, -1)
 
     @cached_property
-    def _keys(self) -> np.ndarray:
+    def keys(self) -> np.ndarray:
+        """Each arc's place in a flattened (states, states) matrix."""
         return self.sources.astype(np.int64) * self.states + self.targets
 
     @cached_property

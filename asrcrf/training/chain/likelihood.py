@@ -55,6 +55,9 @@ class Likelihood:
         # Each shard costs a gradient vector, which must stay small beside the shard's own work.
         work = sequences.values.size + len(truth) * len(structure.graph.arcs) // 8
         shards = min(len(batches), _MAX_SHARDS, max(2, work // (4 * len(structure) + 1)))
+        # Once glibc has seen a large block freed, it keeps freed memory. Otherwise each batch's
+        # arrays go back to the system, and page faults take a third of the time.
+        np.empty(30 << 20, np.uint8)
         self._shards = [batches[first::shards] for first in range(shards)]
 
     def __call__(self, weights: np.ndarray) -> tuple[float, np.ndarray]:

@@ -54,7 +54,7 @@ def wolfe_search(
 
 def is_negligible(change: float, loss: float) -> bool:
     """Is this no fall at all, or one that rounding would hide?"""
-    return not abs(change) > 1e-14 * abs(loss)
+    return not abs(change) > 1e-13 * abs(loss)
 
 
 def _between(low: _Trial, high: _Trial) -> float:
