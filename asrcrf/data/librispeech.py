@@ -31,9 +31,7 @@ def read_librispeech(root: Path) -> dict[str, MarkedCorpus]:
     files = list(files_under(root, "LibriSpeech"))
     places = [path for path in files if path.name == _MARKS]
     if not places:
-        raise InputError(
-            f"{root} has no {_MARKS}; add one, with a line `ID 1 START DURATION PHONE` for each phone"
-        )
+        raise InputError(f"{root} has no {_MARKS}; add one, with lines `ID 1 START DURATION PHONE`")
     path = min(places, key=lambda place: len(place.parts))
     sets, marks = _find_utterances(path.parent, files), read_ctm(path)
     utterances = [each for members in sets.values() for each in members]

@@ -13,6 +13,7 @@ from asrcrf.errors import InputError
 from asrcrf.features.cepstra import floored_log, mel_cepstra, perceptual_cepstra
 from asrcrf.features.filters import plan_analysis
 from asrcrf.features.options import FbankOptions, MelOptions, MfccOptions, PlpOptions
+from asrcrf.features.pitch import pitch_features
 from asrcrf.features.spectrum import LANES, add_dither, mel_energies
 
 FULL_SCALE = 32768  # Kaldi's numbers, and its dither, assume samples on the 16-bit scale.
@@ -45,7 +46,7 @@ def extract(samples: np.ndarray, options: MelOptions, key: str = "") -> np.ndarr
     features = np.empty((options.frame_count(len(samples)), options.dimension), np.float32)
     chunk_frames = LANES * math.ceil(_CHUNK_SAMPLES / max(analysis.shift, 64) / LANES)
     for first in range(0, len(features), chunk_frames):
-        rows = features[first : first + chunk_frames]
+        rows = features[first : first + chunk_frames, : options.spectral_dimension]
         padded_frames = LANES * math.ceil(len(rows) / LANES)
         start = options.first_sample(first)
         chunk = _scaled_chunk(samples, start, padded_frames * analysis.shift + len(analysis.window))
@@ -54,6 +55,8 @@ def extract(samples: np.ndarray, options: MelOptions, key: str = "") -> np.ndarr
         energies = np.empty((options.num_mel_bins + 1, padded_frames), np.float32)
         mel_energies(chunk, analysis, energies)
         rows[:] = _coefficients(energies, options).T[: len(rows)]
+    if options.pitch:
+        features[:, options.spectral_dimension :] = pitch_features(samples, options)
     return features
 
 

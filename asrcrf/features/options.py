@@ -76,6 +76,7 @@ class MelOptions(Checked):
     raw_energy: Annotated[bool, Option("measure energy before pre-emphasis and taper")] = True
     energy_floor: Annotated[float, Option("least energy, before the log", 0, 1e30)] = 0.0
     htk_compat: Annotated[bool, Option("put energy or C0 last, scaled as in HTK")] = False
+    pitch: Annotated[bool, Option("add two last columns: voicing and log pitch")] = False
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -130,6 +131,10 @@ class MelOptions(Checked):
 
     @property
     def dimension(self) -> int:
+        return self.spectral_dimension + 2 * self.pitch
+
+    @property
+    def spectral_dimension(self) -> int:
         raise NotImplementedError
 
     def frame_count(self, samples: int) -> int:
@@ -157,7 +162,7 @@ class FbankOptions(MelOptions):
     use_power: Annotated[bool, Option("filter the power spectrum, or else the magnitude")] = True
 
     @property
-    def dimension(self) -> int:
+    def spectral_dimension(self) -> int:
         return self.num_mel_bins + self.use_energy
 
 
@@ -167,7 +172,7 @@ class CepstralOptions(MelOptions):
     cepstral_lifter: Annotated[float, Option("liftering constant; 0 for none", 0, 10**4)] = 22.0
 
     @property
-    def dimension(self) -> int:
+    def spectral_dimension(self) -> int:
         return self.num_ceps
 
 

@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Annotated, NamedTuple
 
+from asrcrf.data.aishell import read_aishell
 from asrcrf.data.corpus import Corpus
 from asrcrf.data.ctm import Ctm
 from asrcrf.data.librispeech import read_librispeech
@@ -35,6 +36,12 @@ class TimitData(NamedTuple):
     test_fine_marks: Ctm
 
 
+class MandarinData(NamedTuple):
+    train: Corpus
+    dev: Corpus
+    test: Corpus
+
+
 def prepare_timit(
     *,
     corpus: Annotated[Path, Option("the folder with TIMIT's TRAIN and TEST, or one above it")],
@@ -53,3 +60,10 @@ def prepare_phones(
     """Read audio in LibriSpeech's layout, with the phones and times of its phones.ctm."""
     sets = read_librispeech(corpus)
     return PhoneData(*sets["train"], *sets["dev"], *sets["test"])
+
+
+def prepare_aishell(
+    *, corpus: Annotated[Path, Option("the folder with AISHELL-1's wav and transcript")]
+) -> MandarinData:
+    """Read AISHELL-1, with transcripts in initials and toneless finals."""
+    return MandarinData(**read_aishell(corpus))
