@@ -43,13 +43,18 @@ def make_examples(
             problems.append(f"{key}: {length} frames are too few; its transcript needs {needed}")
         else:
             examples.append(Example(key, frames[key], graph))
-    heading = f"{len(problems)} of {len(transcripts)} utterances cannot be aligned"
-    if len(problems) > MOST_LEFT_OUT * len(transcripts):
+    report_left_out(problems, len(transcripts), "cannot be aligned")
+    return examples
+
+
+def report_left_out(problems: Sequence[str], utterances: int, fault: str) -> None:
+    """List the utterances that training leaves out, or refuse if they are too many."""
+    heading = f"{len(problems)} of {utterances} utterances {fault}"
+    if len(problems) > MOST_LEFT_OUT * utterances:
         advice = f"training leaves out at most {MOST_LEFT_OUT:.0%}, so correct or remove them"
         raise InputError(itemize(f"{heading}; {advice}", problems))
     if problems:
         log.warning("%s", itemize(f"{heading} and are left out", problems, len(problems)))
-    return examples
 
 
 def pieces(examples: Iterable[Example], frames: float = _PIECE_FRAMES) -> Iterator[list[Example]]:
