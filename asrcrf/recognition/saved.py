@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import asdict, fields
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -14,17 +15,32 @@ from asrcrf.data.stored import read_stored, write_stored
 from asrcrf.errors import InputError
 from asrcrf.features.front_end import FrontEnd
 from asrcrf.models.acoustic import AcousticModel
+from asrcrf.models.detectors import Detectors
 from asrcrf.recognition.recognizer import Language, Recognizer, Search
 from asrcrf.search.arcs import Arc, arc_columns
 from asrcrf.search.graph import Graph
 from asrcrf.search.topology import HmmSet
 
-_SCORERS = {"gaussians": "asrcrf.models.gaussians:Gaussians"}
+_SCORERS = {
+    "gaussians": "asrcrf.models.gaussians:Gaussians",
+    "detectors": "asrcrf.models.frame_crf:DetectorScorer",
+    "templates": "asrcrf.recognition.template_crf:TemplateScorer",
+}
 _HMM_ARRAYS = [field.name for field in fields(HmmSet) if field.name != "phones"]
 _LEXICON, _LM = "lexicon.txt", "lm.arpa"
 
 
 def save_model(folder: Path, model: AcousticModel) -> None:
+    write_stored(folder, "model", *model_to_parts(model))
+
+
+def load_model(folder: Path) -> AcousticModel:
+    settings, arrays = read_stored(folder, "model")
+    with _reporting_damage(folder):
+        return model_from_parts(settings, arrays)
+
+
+def model_to_parts(model: AcousticModel) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
     scorer_settings, scorer_arrays = model.scorer.to_parts()
     settings = {
         "front_end": model.front_end.to_settings(),
@@ -40,23 +56,38 @@ def save_model(folder: Path, model: AcousticModel) -> None:
         **{f"hmms.{name}": getattr(model.hmms, name) for name in _HMM_ARRAYS},
         **{f"scorer.{name}": array for name, array in scorer_arrays.items()},
     }
-    write_stored(folder, "model", settings, arrays)
+    return settings, arrays
 
 
-def load_model(folder: Path) -> AcousticModel:
-    settings, arrays = read_stored(folder, "model")
+def model_from_parts(
+    settings: Mapping[str, Any], arrays: Mapping[str, np.ndarray]
+) -> AcousticModel:
+    scorer = pkgutil.resolve_name(_SCORERS[settings["scorer"]["kind"]])
+    return AcousticModel(
+        FrontEnd.from_settings(settings["front_end"]),
+        HmmSet(tuple(settings["phones"]), **arrays_within("hmms.", arrays)),
+        scorer.from_parts(settings["scorer"], arrays_within("scorer.", arrays)),
+        arrays["transitions"],
+        arrays["phone_bigram"],
+        settings["silence"],
+        float(settings["silence_probability"]),
+        float(settings["acoustic_scale"]),
+    )
+
+
+def save_detectors(folder: Path, detectors: Detectors) -> None:
+    write_stored(folder, "detectors", *detectors.to_parts())
+
+
+def load_detectors(folder: Path) -> Detectors:
+    """Load detectors, alone or from within a frame CRF."""
+    if (folder / "model.json").is_file():
+        if detectors := getattr(load_model(folder).scorer, "detectors", None):
+            return detectors
+        raise InputError(f"{folder} is a model without detectors; give a frame CRF, such as `crf`")
+    settings, arrays = read_stored(folder, "detectors")
     with _reporting_damage(folder):
-        scorer = pkgutil.resolve_name(_SCORERS[settings["scorer"]["kind"]])
-        return AcousticModel(
-            FrontEnd.from_settings(settings["front_end"]),
-            HmmSet(tuple(settings["phones"]), **_within("hmms.", arrays)),
-            scorer.from_parts(settings["scorer"], _within("scorer.", arrays)),
-            arrays["transitions"],
-            arrays["phone_bigram"],
-            settings["silence"],
-            float(settings["silence_probability"]),
-            float(settings["acoustic_scale"]),
-        )
+        return Detectors.from_parts(settings, arrays)
 
 
 def save_recognizer(folder: Path, recognizer: Recognizer) -> None:
@@ -86,14 +117,14 @@ def load(folder: Path | str) -> Recognizer:
     with _reporting_damage(folder):
         return Recognizer(
             model,
-            Graph(arc_columns(**_within("arcs.", arrays)), arrays["column"]),
+            Graph(arc_columns(**arrays_within("arcs.", arrays)), arrays["column"]),
             tuple(map(str, settings["words"])),
             Search(**settings["search"]),
             language if settings["has_language"] else None,
         )
 
 
-def _within(prefix: str, arrays: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+def arrays_within(prefix: str, arrays: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
     names = [name for name in arrays if name.startswith(prefix)]
     return {name.removeprefix(prefix): arrays[name] for name in names}
 

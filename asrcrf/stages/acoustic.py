@@ -1,6 +1,7 @@
 """Stages that train acoustic models."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import reduce
 from operator import add
 from typing import Annotated
@@ -20,7 +21,7 @@ from asrcrf.options import Option
 from asrcrf.recognition.saved import load_model, save_model
 from asrcrf.search.graph import expand
 from asrcrf.search.pronouncing import Pronouncer, phone_lexicon
-from asrcrf.search.topology import left_to_right, monophones
+from asrcrf.search.topology import HmmSet, left_to_right, monophones
 from asrcrf.stages.artifacts import Codec
 from asrcrf.training import hmm
 from asrcrf.training.examples import Example, align, make_examples
@@ -59,17 +60,10 @@ def train_hmm(
     if not phones:
         raise InputError("every transcript is empty, so there is nothing to train")
     hmms = monophones(phones, [left_to_right(states)] * len(phones))
-    moments = reduce(add, map(Moments.of, feats.values()))
-    loops = hmms.transitions[:, 0] == hmms.transitions[:, 1]
-    flat = AcousticModel(
-        FrontEnd.from_settings(feats.settings),
-        hmms,
-        flat_gaussians(hmms.columns, moments.mean, np.sqrt(moments.variance)),
-        hmms.normalise(np.where(loops, _FIRST_LOOP_ODDS, 1.0)),
-        np.zeros((len(phones) + 1, len(phones) + 1)),
-        silence if silence in phones else None,
-        silence_probability,
-        _HMM_ACOUSTIC_SCALE,
+    flat = replace(
+        flat_model(feats, hmms),
+        silence=silence if silence in phones else None,
+        silence_probability=silence_probability,
     )
     return hmm.train_hmm(flat, word_examples(flat, data, feats, lexicon), schedule)
 
@@ -87,11 +81,7 @@ def train_hcrf(
 
     `perturbed` are other versions of `feats`, such as with a warped frequency axis.
     """
-    if not isinstance(init.scorer, Gaussians) or init.acoustic_scale == 1:
-        raise InputError("`init` is a CRF already; give the GMM-HMM that train-hmm makes")
-    for version in perturbed:
-        require_fit(init, version)
-        version.require_lengths(feats.lengths, "`feats`")
+    require_hcrf_inputs(init, feats, perturbed)
     loss = SequenceLoss(init.hmms, schedule.beam)
     examples = loss_examples(init, loss, data, feats, lexicon)
     return train_hidden_crf(init, loss, examples, perturbed, schedule)
@@ -103,6 +93,22 @@ def weigh_lexicon(
     """Learn from aligned speech how likely each pronunciation of a word is."""
     examples = word_examples(model, data, feats, lexicon)
     return weigh_variants(lexicon, model.hmms, align(model, examples))
+
+
+def flat_model(feats: Features, hmms: HmmSet) -> AcousticModel:
+    """Where training starts: every state has one Gaussian, which fits all frames."""
+    moments = reduce(add, map(Moments.of, feats.values()))
+    loops = hmms.transitions[:, 0] == hmms.transitions[:, 1]
+    return AcousticModel(
+        FrontEnd.from_settings(feats.settings),
+        hmms,
+        flat_gaussians(hmms.columns, moments.mean, np.sqrt(moments.variance)),
+        hmms.normalise(np.where(loops, _FIRST_LOOP_ODDS, 1.0)),
+        np.zeros((len(hmms.phones) + 1,) * 2),
+        silence=None,
+        silence_probability=0.0,
+        acoustic_scale=_HMM_ACOUSTIC_SCALE,
+    )
 
 
 def word_examples(
@@ -129,12 +135,31 @@ def loss_examples(
     )
 
 
+def require_hcrf_inputs(
+    init: AcousticModel, feats: Features, perturbed: Sequence[Features]
+) -> None:
+    if not isinstance(init.scorer, Gaussians) or init.acoustic_scale == 1:
+        raise InputError("`init` is a CRF already; give the GMM-HMM that train-hmm makes")
+    require_versions(feats, perturbed)
+
+
 def require_fit(model: AcousticModel, feats: Features) -> None:
-    model.front_end.require_same(FrontEnd.from_settings(feats.settings))
-    if feats.dimension != model.scorer.dimension:
+    require_features(model.front_end, model.scorer.dimension, feats)
+
+
+def require_versions(feats: Features, perturbed: Sequence[Features]) -> None:
+    """Check that each of `perturbed` can stand in for `feats`."""
+    for version in perturbed:
+        require_features(FrontEnd.from_settings(feats.settings), feats.dimension, version)
+        version.require_lengths(feats.lengths, "`feats`")
+
+
+def require_features(front_end: FrontEnd, dimension: int, feats: Features) -> None:
+    front_end.require_same(FrontEnd.from_settings(feats.settings))
+    if feats.dimension != dimension:
         raise InputError(
             f"the features have {feats.dimension} dimensions, but the model takes "
-            f"{model.scorer.dimension}; make them as its training features were made"
+            f"{dimension}; make them as its training features were made"
         )
 
 

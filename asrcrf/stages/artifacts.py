@@ -34,6 +34,8 @@ CODECS = {
     "Score": "asrcrf.stages.scoring:SCORE",
     "Perplexity": "asrcrf.stages.language:PERPLEXITY",
     "AcousticModel": "asrcrf.stages.acoustic:ACOUSTIC_MODEL",
+    "Detectors": "asrcrf.stages.detectors:DETECTORS",
+    "NumpyArchive": "asrcrf.stages.detectors:NUMPY_ARCHIVE",
     "Recognizer": "asrcrf.stages.decoding:RECOGNIZER",
     "Lattices": "asrcrf.stages.lattice_codecs:LATTICES",
     "LatticeStream": "asrcrf.stages.lattice_codecs:LATTICES",

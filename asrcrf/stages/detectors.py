@@ -1,0 +1,120 @@
+"""Stages that train, judge and apply MLP detectors."""
+
+import logging
+import zipfile
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import chain
+from pathlib import Path
+from typing import Annotated
+
+import numpy as np
+
+from asrcrf.data.attributes import Shipped, read_attributes
+from asrcrf.data.ctm import Ctm
+from asrcrf.data.shards import Features, FeatureStream
+from asrcrf.features.front_end import FrontEnd
+from asrcrf.models.detectors import Detectors, Form
+from asrcrf.options import Option
+from asrcrf.parallel import map_in_order
+from asrcrf.progress import track
+from asrcrf.recognition.saved import load_detectors, save_detectors
+from asrcrf.stages.acoustic import require_features, require_versions
+from asrcrf.stages.artifacts import Codec
+from asrcrf.stages.lattice_codecs import Listing
+from asrcrf.training.detectors.fitting import fit_detectors, frame_accuracies, sample
+from asrcrf.training.detectors.settings import DetectorSettings
+from asrcrf.training.segments import segments_of
+
+log = logging.getLogger(__name__)
+
+_COLUMN_NAMES = "column names"  # No utterance id has a space.
+
+
+@dataclass(frozen=True)
+class Outputs:
+    form: Annotated[Form, Option("what the columns hold")] = "posterior"
+    parts: Annotated[bool, Option("a column for each part of a phone; klt has them all")] = False
+
+
+@dataclass(frozen=True)
+class NumpyArchive:
+    """Named arrays that are saved as one `.npz` file."""
+
+    entries: Iterable[tuple[str, np.ndarray]]
+
+
+def _save_archive(path: Path, archive: NumpyArchive) -> None:
+    """`np.savez` would need all the arrays in memory at once."""
+    with zipfile.ZipFile(path, "w") as file:
+        for key, array in archive.entries:
+            with file.open(zipfile.ZipInfo(f"{key}.npy"), "w", force_zip64=True) as member:
+                np.save(member, array)
+
+
+DETECTORS = Codec(load=load_detectors, save=save_detectors)
+NUMPY_ARCHIVE = Codec(load=lambda path: NumpyArchive(np.load(path).items()), save=_save_archive)
+
+
+def train_detectors(
+    marks: Ctm,
+    feats: Features,
+    perturbed: Sequence[Features] = (),
+    *,
+    attributes: Annotated[Shipped | None, Option("a shipped table of attributes")] = None,
+    attribute_table: Annotated[Path | None, Option("a table of your own, in its place")] = None,
+    settings: DetectorSettings,
+) -> Detectors:
+    """Train an MLP for each class of phonological attributes, and one for phones.
+
+    `marks` give the phones' times. `perturbed` are other versions of `feats`, such as with a
+    warped frequency axis. Without a table of attributes there is only the phone detector.
+    """
+    source = attribute_table or attributes
+    table = read_attributes(source) if source else None
+    require_versions(feats, perturbed)
+    segments = segments_of(marks, feats)
+    detectors = fit_detectors(segments, feats, perturbed, table, settings)
+    for line in _accuracy_lines(frame_accuracies(detectors, sample(segments), feats)):
+        log.info("frame accuracy on training speech: %s", line)
+    return detectors
+
+
+def score_detectors(detectors: Detectors, marks: Ctm, feats: Features) -> Listing:
+    """Give each detector's frame accuracy against time-marked phones."""
+    require_features(detectors.front_end, detectors.dimension, feats)
+    return Listing(_accuracy_lines(frame_accuracies(detectors, segments_of(marks, feats), feats)))
+
+
+def apply_detectors(detectors: Detectors, feats: Features, *, outputs: Outputs) -> FeatureStream:
+    """Write the detectors' outputs as features, to a folder or a Kaldi archive.
+
+    `detector-columns` names the columns.
+    """
+    require_features(detectors.front_end, detectors.dimension, feats)
+
+    def detect(frames: np.ndarray) -> np.ndarray:
+        return detectors.outputs(frames, outputs.form, whole=not outputs.parts)
+
+    def entries() -> Iterator[tuple[str, np.ndarray]]:
+        found = track(map_in_order(detect, feats.values()), "detecting", len(feats))
+        yield from zip(feats, found, strict=True)
+
+    names = detector_columns(detectors, outputs=outputs).lines
+    return FeatureStream(entries(), FrontEnd(None).to_settings() | {"columns": names})
+
+
+def export_detections(detectors: Detectors, feats: Features, *, outputs: Outputs) -> NumpyArchive:
+    """Write the detectors' outputs as a NumPy .npz file, with the names of the columns."""
+    stream = apply_detectors(detectors, feats, outputs=outputs)
+    names = np.array(stream.settings["columns"])
+    return NumpyArchive(chain([(_COLUMN_NAMES, names)], stream.entries))
+
+
+def detector_columns(detectors: Detectors, *, outputs: Outputs) -> Listing:
+    """Name the columns of the detectors' outputs, one to a line."""
+    return Listing(detectors.column_names(outputs.form, whole=not outputs.parts))
+
+
+def _accuracy_lines(accuracies: Mapping[str, float]) -> list[str]:
+    return [f"{name} {accuracy:.1%}" for name, accuracy in accuracies.items()]

@@ -1,0 +1,1 @@
+"""Training MLP detectors. Only `networks` imports torch."""
