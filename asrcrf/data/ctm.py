@@ -11,6 +11,7 @@ from asrcrf.data.tables import Line, read_lines, write_lines
 from asrcrf.errors import InputError
 
 ALTERNATION_MARKS = ("<ALT_BEGIN>", "<ALT>", "<ALT_END>")
+_ROUNDING_SECONDS = 0.05  # Some recognisers, even in NIST's samples, end a word before it starts.
 
 
 class Token(NamedTuple):
@@ -67,6 +68,8 @@ def _token(path: Path, line: Line) -> Token:
             return Token(math.nan, math.nan, label, None, channel)
         confidence = float(rest[0]) if rest and rest[0].upper() != "NA" else None
         token = Token(float(start), float(duration), label, confidence, channel)
+        if -_ROUNDING_SECONDS < token.duration < 0:
+            token = token._replace(start=round(token.start + token.duration, 6), duration=0.0)
         if min(token[:2]) >= 0 and math.isfinite(token.middle + (confidence or 0)):
             return token
     except ValueError:

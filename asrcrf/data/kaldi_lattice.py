@@ -98,7 +98,9 @@ class _Window:
         if _TEXT_START.match(self._content, self._position):
             return self._text()
         if not binary.MAGIC.startswith(self._content[self._position : self._position + 4]):
-            raise InputError("this is not a lattice; give an archive of Kaldi's lattices")
+            raise InputError(
+                "this is not a lattice; give Kaldi's lattices, binary or as text with LF or CRLF"
+            )
         while not (found := binary.measure(self._content, self._position)):
             if not self._extend():
                 raise InputError("it is cut off; copy or make the file again")

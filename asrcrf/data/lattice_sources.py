@@ -40,6 +40,7 @@ class Reading:
     utt2dur: Annotated[
         Path | None, Option("`ID SECONDS` lines against which the frame shift is checked")
     ] = None
+    word_aligned: Annotated[bool, Option("Trust that each arc has its word's frames")] = False
     node_times: Annotated[NodeTimes, Option("Which end of its word an SLF node's time is")] = "auto"
     fillers: Annotated[tuple[str, ...], Option("Further SLF labels that are not words")] = ()
 
@@ -66,6 +67,8 @@ class LatticeSource:
                 raise InputError(f"{self.location}: {min(twice)} has two lattices; keep one")
             seen.update(shard.ids)
             empty += shard.empty_ids
+            if reading.word_aligned:
+                shard = replace(shard, word_aligned=True)
             if durations:
                 require_durations(shard, durations)
             yield with_symbols(shard, symbols, reading.words) if reading.words else shard

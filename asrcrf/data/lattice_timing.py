@@ -40,7 +40,8 @@ def require_word_aligned(lattices: Lattices) -> None:
     if reason := misalignment(lattices):
         raise InputError(
             f"the lattices are not word-aligned ({reason}), so their words' times are wrong; "
-            "align them with lattice-align-words, given final.mdl and word_boundary.int"
+            "align them with lattice-align-words, given final.mdl and word_boundary.int, or set "
+            "word-aligned if you know that they are"
         )
 
 
@@ -75,5 +76,7 @@ def _starts_inside_state(lattices: Lattices) -> np.ndarray:
         last = first + lattices.arc_frames[arcs] - 1
         leaving = (lattices.arc_source[arcs].astype(np.int64) << 32) + lattices.transitions[first]
         entering = (lattices.arc_target[arcs].astype(np.int64) << 32) + lattices.transitions[last]
-        found[arcs] = np.isin(leaving, entering)
+        # Converters from other formats fill whole arcs with one id, which then says nothing.
+        if (lattices.transitions[first] != lattices.transitions[last]).any():
+            found[arcs] = np.isin(leaving, entering)
     return found

@@ -3,19 +3,20 @@
 import math
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import numpy as np
 
-from asrcrf.data.lattice import DEFAULT_FRAME_SHIFT, Lattices
+from asrcrf.data.lattice import DEFAULT_FRAME_SHIFT, EPSILON, Lattices
 from asrcrf.data.lattice_assembly import LatticeArrays, lattices_from
-from asrcrf.data.lattice_words import WordTable
+from asrcrf.data.lattice_words import WordTable, numbered_words
 from asrcrf.data.tables import read_keyed_lines
 from asrcrf.errors import InputError
 
 Hypothesis = tuple[Sequence[int], float, float]  # words, graph cost, acoustic cost
 
+_NUMBER = re.compile(r"[1-9][0-9]{0,5}")
 _RANKED = re.compile(r"(.+)-\d+")
 
 
@@ -24,13 +25,16 @@ def nbest_lattices(
 ) -> Lattices:
     """Join the hypotheses `ID-1`, `ID-2`, ... into the lattice `ID`. They have no times."""
     graph, acoustic = (_read_costs(path, texts) for path in (graph_costs, acoustic_costs))
-    table, lists = WordTable(), defaultdict(list)
+    vocabulary, table, lists = set[str]().union(*texts.values()), WordTable(), defaultdict(list)
+    are_numbers = all(map(_NUMBER.fullmatch, vocabulary))  # Kaldi's, for a words.txt to name.
+    number: Callable[[str], int] = int if are_numbers else table.number
     for key, words in texts.items():
         if not (ranked := _RANKED.fullmatch(key)):
             raise InputError(f"the hypothesis {key} has no rank; name them ID-1, ID-2 and so on")
-        lists[ranked[1]].append(([*map(table.number, words)], graph[key], acoustic[key]))
+        lists[ranked[1]].append(([*map(number, words)], graph[key], acoustic[key]))
     parts = {key: _parallel_paths(hypotheses) for key, hypotheses in lists.items()}
-    return lattices_from(parts, table.words, frame_shift=DEFAULT_FRAME_SHIFT, word_aligned=False)
+    names = numbered_words(max(map(int, vocabulary), default=0)) if are_numbers else table.words
+    return lattices_from(parts, names, frame_shift=DEFAULT_FRAME_SHIFT, word_aligned=False)
 
 
 def _read_costs(path: Path | None, texts: dict[str, tuple[str, ...]]) -> dict[str, float]:
@@ -51,7 +55,7 @@ def _read_costs(path: Path | None, texts: dict[str, tuple[str, ...]]) -> dict[st
 
 def _parallel_paths(hypotheses: Sequence[Hypothesis]) -> LatticeArrays:
     """Each path's costs are its final weight. An empty one gets a wordless arc."""
-    paths = [words or [0] for words, _, _ in hypotheses]
+    paths = [words or [EPSILON] for words, _, _ in hypotheses]
     ends = np.cumsum([len(path) for path in paths])
     source, zeros = np.arange(ends[-1]), np.zeros(ends[-1], np.int32)
     source[ends[:-1]] = 0

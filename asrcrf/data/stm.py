@@ -27,7 +27,7 @@ class Segment(NamedTuple):
 
 
 def read_stm(path: Path) -> dict[Channel, list[Segment]]:
-    """Read `RECORDING CHANNEL SPEAKER START END [<LABELS>] WORD...` lines, and sort them by time."""
+    """Read `RECORDING CHANNEL SPEAKER START END [<LABELS>] WORD...` lines, in order of time."""
     channels: dict[Channel, list[Segment]] = {}
     for line in read_lines(path):
         if line.text.startswith(";;"):
@@ -72,7 +72,9 @@ def _choices(tokens: Iterable[Token], marks: tuple[str, str, str], where: str) -
     for token in tokens:
         mark = token.label.upper()
         if mark in marks and (mark == marks[0]) == bool(runs):
-            raise InputError(f"{where}: {mark} is out of place; write {' ... '.join(marks)}, unnested")
+            raise InputError(
+                f"{where}: {mark} is out of place; write {' ... '.join(marks)}, unnested"
+            )
         if mark in marks[:2]:
             runs.append([])
         elif mark == marks[2]:

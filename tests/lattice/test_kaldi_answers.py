@@ -33,7 +33,9 @@ def rows(path):
 )
 def test_every_form_holds_the_same_paths(lat, name, assert_same_paths, command):
     assert_same_paths(read_lattices(lat / name), read_lattices(lat / "clat.ark"))
-    assert command("lattice-best-path", SCALE, f"ark:{lat / name}") == rows(lat / "best-words.txt")
+    # Words 58 and 61 tie. Kaldi takes one before alignment and the other after it, as we do.
+    wanted = rows(lat / ("mbr-words.txt" if "aligned" in name else "best-words.txt"))
+    assert command("lattice-best-path", SCALE, f"ark:{lat / name}") == wanted
 
 
 def test_scp_scales_and_penalty(lat, command, monkeypatch):

@@ -58,17 +58,18 @@ def consensus(
                 raise InputError(f"lattice {key} is too large; prune it or cut the utterance")
             sums = np.zeros((3, len(slots), len(candidates)))
             risk = _align(arcs, slots, sums)
-            mass, each = sums[0], np.arange(len(slots))
-            is_beaten = mass.max(axis=1) > mass[each, slots] + _TIE
-            if not (minimise_risk and is_beaten.any()):
+            is_top = sums[0] > sums[0].max(axis=1, keepdims=True) - _TIE
+            last_top = len(candidates) - 1 - is_top[:, ::-1].argmax(axis=1)  # As Kaldi breaks ties.
+            chosen = last_top if minimise_risk else slots
+            if not minimise_risk or is_top[np.arange(len(slots)), slots].all():
                 break
-            chosen = np.where(is_beaten, mass.argmax(axis=1), slots)
-        confidence, starts, ends = sums[:, each[1::2], slots[1::2]]
+        filled = np.flatnonzero(chosen)
+        confidence, starts, ends = sums[:, filled, chosen[filled]]
         seconds = lattices.frame_shift / np.maximum(confidence, np.finfo(float).tiny)
         spans = _without_overlap((starts * seconds).tolist(), (ends * seconds).tolist())
-        words = [lattices.words[word] for word in candidates[slots[1::2]]]
+        words = [lattices.words[word] for word in candidates[chosen[filled]]]
         tokens = map(Token, *spans, words, np.minimum(confidence, 1).tolist())
-        yield Consensus(tuple(tokens), risk, candidates, mass)
+        yield Consensus(tuple(tokens), risk, candidates, sums[0])
 
 
 def _arcs(lattices: Lattices, posteriors: Posteriors, place: int) -> tuple[_Arcs, np.ndarray]:

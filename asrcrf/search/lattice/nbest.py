@@ -19,8 +19,9 @@ def nbest_paths(lattices: Lattices, n: int, scales: Scales = UNSCALED) -> tuple[
     arc_scores, final_scores = scales.scores(lattices)
     _, to_end = best_scores(lattices.graph, arc_scores, final_scores)
     first_out = np.searchsorted(lattices.arc_source, np.arange(len(to_end) + 1))
+    words = lattices.arc_word.astype(np.int64)  # As wide as the other half of a key.
     counts, lengths, arcs, ends, scores = _search(
-        lattices.graph, first_out, lattices.arc_word, arc_scores, final_scores, to_end, n
+        lattices.graph, first_out, words, arc_scores, final_scores, to_end, n
     )
     return Paths(offsets(lengths), arcs, ends, scores), counts
 
@@ -69,9 +70,9 @@ def _search(
             if not queue:
                 break
             cost, step, arc = heapq.heappop(queue)
-            node, string = np.int64(graph.target[arc]) if arc >= 0 else -1, steps[step][3]
+            node, string = graph.target[arc] if arc >= 0 else -1, steps[step][3]
             if arc >= 0 and words[arc] != EPSILON:
-                string = strings.setdefault((string, np.int64(words[arc])), len(strings))
+                string = strings.setdefault((string, words[arc]), len(strings))
             is_new = (node, string) not in seen and (arc < 0 or visits[node] < n)
             seen[node, string] = True
             if is_new and arc >= 0:
