@@ -12,13 +12,13 @@ Row = tuple[str, ...]
 
 @dataclass(frozen=True)
 class Columns:
-    """Sequences of rows. None is empty, and all rows have one length."""
+    """At least one sequence of rows. None is empty, and all rows have one length."""
 
     sequences: tuple[tuple[Row, ...], ...]
 
     @property
     def width(self) -> int:
-        return len(self.sequences[0][0]) if self.sequences else 0
+        return len(self.sequences[0][0])
 
     def lines(self) -> Iterator[str]:
         for sequence in self.sequences:
@@ -40,6 +40,8 @@ def read_columns(path: Path | str) -> Columns:
             sequences.append([])
         sequences[-1].append(line.fields)
         previous = line.number
+    if not sequences:
+        raise InputError(f"{path} is empty; write a token to a line")
     return Columns(tuple(map(tuple, sequences)))
 
 

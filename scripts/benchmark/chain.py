@@ -4,6 +4,7 @@ Both sides get the same features, penalty and number of L-BFGS iterations, and m
 loss. Turning dense arrays into the dicts that python-crfsuite needs is not charged to it.
 """
 
+import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
@@ -89,7 +90,8 @@ def _token_features(tokens: list[tuple[str, str]], place: int) -> dict[str, Any]
             features[f"{offset}:tag2"] = tag[:2]
         else:
             features[f"{offset}:edge"] = True
-    return features
+    # Names are shared between items, as the string literals of a user's feature function are.
+    return {sys.intern(name): value for name, value in features.items()}
 
 
 def _compare_fits(

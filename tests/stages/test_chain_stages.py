@@ -80,7 +80,8 @@ def test_trains_and_tags_column_files(train, tmp_path, capsys, saved):
     ("data", "templates", "message"),
     [
         ("a D B\ncat I\n", TEMPLATES, "data, line 2: 2 columns, but line 1 has 3"),
-        ("", TEMPLATES, "training needs lines"),
+        ("", TEMPLATES, "data is empty"),
+        ("a,D,B\n", TEMPLATES, "training needs lines"),
         (DATA, "B\nU:%x[0,2]\n", "template, line 2: template 'U:%x[0,2]' reads a column"),
         (DATA, "U:%x[0]\n", "line 1: template 'U:%x[0]' has a bad macro"),
         (DATA, "X:%x[0,0]\n", "must start with U"),

@@ -255,3 +255,18 @@ def test_a_damaged_model_is_refused(tmp_path, part):
     (tmp_path / "chain-crf.json").write_text(json.dumps(settings | {part: settings[part][1:]}))
     with pytest.raises(InputError, match="damaged"):
         ChainCRF.load(tmp_path)
+
+
+@pytest.mark.parametrize("optimizer", ["lbfgs", "preconditioned-cg", "gis", "sgd"])
+@pytest.mark.parametrize("params", [{}, {"triple_features": True, "transition_features": True}])
+@pytest.mark.parametrize(
+    ("X", "y"),
+    [
+        ([np.ones((3, 2))], [["a", "a", "a"]]),
+        ([np.eye(2)[:1], np.eye(2)[1:]], [["a"], ["b"]]),
+        ([[{}, {}]], [["a", "b"]]),
+    ],
+    ids=["one label", "no transitions", "no features"],
+)
+def test_degenerate_training_sets_are_learnt(X, y, params, optimizer):
+    assert ChainCRF(transitions="seen", optimizer=optimizer, **params).fit(X, y).predict(X) == y
