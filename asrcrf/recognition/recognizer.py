@@ -14,7 +14,7 @@ from asrcrf.data.lexicon import Lexicon
 from asrcrf.data.ngram import NgramModel
 from asrcrf.models.acoustic import AcousticModel
 from asrcrf.search.arcs import NONE
-from asrcrf.search.beam import BestPath, best_path
+from asrcrf.search.beam import Beam, BestPath, best_path
 from asrcrf.search.graph import Graph, expand
 from asrcrf.search.phone_bigram import phone_loop
 from asrcrf.search.pronouncing import Pronouncer
@@ -39,6 +39,10 @@ class Search:
         finite = math.isfinite(self.acoustic_scale + self.word_bonus)
         if not (finite and min(self.acoustic_scale, self.beam, self.max_active) > 0):
             raise ValueError(f"{self} is out of range")
+
+    @property
+    def pruning(self) -> Beam:
+        return Beam(self.beam, self.max_active)
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,19 +82,18 @@ class Recognizer:
         return self.words_along(self.best_path(self.model.scorer.scores(frames)))
 
     def best_path(self, scores: np.ndarray) -> BestPath:
-        search = self.search
         return best_path(
-            self.graph,
-            self.arc_weights,
-            scores,
-            scale=search.acoustic_scale,
-            beam=search.beam,
-            max_active=search.max_active,
+            self.graph, self.arc_weights, scores, self.search.acoustic_scale, self.search.pruning
         )
 
     def words_along(self, path: BestPath) -> tuple[str, ...]:
         words = path.arcs["word"]
         return tuple(self.words[word] for word in words[words != NONE].tolist())
+
+    @cached_property
+    def language_weights(self) -> np.ndarray:
+        """The part of each arc's weight that comes from the LM and the lexicon."""
+        return self.graph.weigh(0 * self.model.transitions, self.model.phone_bigram.ravel())
 
     @cached_property
     def arc_weights(self) -> np.ndarray:
@@ -107,3 +110,8 @@ def make_recognizer(model: AcousticModel, language: Language | None, search: Sea
     pronouncer = Pronouncer(language.lexicon, hmms.phones, model.silence, model.silence_probability)
     graph = expand(word_graph(pronouncer, language.lm), hmms)
     return Recognizer(model, graph, pronouncer.words, search, lambda: language)
+
+
+def phone_recognizer(model: AcousticModel, beam: float = 16.0) -> Recognizer:
+    """A recogniser of phones that is not tuned: it has the model's own scale, and no bonus."""
+    return make_recognizer(model, None, Search(model.acoustic_scale, 0.0, beam, max_active=7000))

@@ -1,6 +1,7 @@
 """The best path through a graph: Viterbi search, with a beam."""
 
 import math
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -15,38 +16,58 @@ class BestPath(NamedTuple):
     complete: bool  # whether it reaches the end node
 
 
+class Trellis(NamedTuple):
+    """Every state that survived: those after `t` frames are `first[t]:first[t + 1]`.
+
+    Within a frame, a state comes before the junctions that it leads to.
+    """
+
+    first: np.ndarray
+    node: np.ndarray
+    score: np.ndarray  # of the best path from the start
+
+
+@dataclass(frozen=True)
+class Beam:
+    """At each frame, only about `max_active` states within `width` of the best go on."""
+
+    width: float = math.inf
+    max_active: int = 2**31
+
+
+EXACT = Beam()
+
+
 def best_path(
-    graph: Graph,
-    weights: np.ndarray,
-    scores: np.ndarray,
-    *,
-    scale: float = 1.0,
-    beam: float = math.inf,
-    max_active: int = 2**31,
+    graph: Graph, weights: np.ndarray, scores: np.ndarray, scale: float = 1.0, beam: Beam = EXACT
 ) -> BestPath:
     """Maximise arc `weights` plus `scale` times (frames, columns) `scores`.
 
-    At each frame, only about `max_active` states within `beam` of the best go on. If none of them
-    reaches the end, the best unfinished path is returned.
+    If no surviving path reaches the end, the best unfinished one is returned.
     """
-    graph.check(weights, scores)
-    score, arcs, complete = _search(
-        graph.first_arc,
-        graph.targets,
-        graph.column,
-        np.ascontiguousarray(weights, np.float64),
-        np.ascontiguousarray(scores, np.float32),
-        float(scale),
-        float(beam),
-        max(int(max_active), 1),
-    )
-    return BestPath(score, graph.arcs[arcs], complete)
+    tokens, first, token_scores = _run(graph, weights, scores, scale, beam, keep_all=False)
+    if first[-1] == first[-2]:
+        return BestPath(-math.inf, graph.arcs[:0], False)
+    last_arc = tokens[first[-1] - 1, _ARC]
+    complete = last_arc != _NO_TOKEN and graph.targets[last_arc] == len(graph.column) - 1
+    winner = len(token_scores) - 1 if complete else token_scores.argmax()
+    arcs = graph.arcs[_trace_back(tokens, first[-2] + winner)]
+    return BestPath(float(token_scores[winner]), arcs, bool(complete))
+
+
+def trellis(
+    graph: Graph, weights: np.ndarray, scores: np.ndarray, scale: float, beam: Beam
+) -> Trellis:
+    """Search as `best_path` does, and keep all that it saw."""
+    tokens, first, token_scores = _run(graph, weights, scores, scale, beam, keep_all=True)
+    nodes = np.append(0, graph.targets[tokens[1 : first[-1], _ARC]])
+    return Trellis(first, nodes, token_scores)
 
 
 def forced_path(graph: Graph, weights: np.ndarray, scores: np.ndarray, scale: float) -> BestPath:
     """The best path through a transcript's graph, widening the beam until the end is reached."""
-    for beam in _ALIGNMENT_BEAMS:
-        if (path := best_path(graph, weights, scores, scale=scale, beam=beam)).complete:
+    for width in _ALIGNMENT_BEAMS:
+        if (path := best_path(graph, weights, scores, scale, Beam(width))).complete:
             break
     return path
 
@@ -55,6 +76,23 @@ _ALIGNMENT_BEAMS = (20.0, 80.0, 320.0, math.inf)
 _NO_TOKEN = -1
 _ARC, _PREVIOUS = 0, 1
 _HISTOGRAM_BINS = 256
+
+
+def _run(
+    graph: Graph, weights: np.ndarray, scores: np.ndarray, scale: float, beam: Beam, keep_all: bool
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    graph.check(weights, scores)
+    return _search(
+        graph.first_arc,
+        graph.targets,
+        graph.column,
+        np.ascontiguousarray(weights, np.float64),
+        np.ascontiguousarray(scores, np.float32),
+        float(scale),
+        float(beam.width),
+        max(int(beam.max_active), 1),
+        keep_all,
+    )
 
 
 @kernel
@@ -67,8 +105,13 @@ def _search(
     scale: float,
     beam: float,
     max_active: int,
-) -> tuple[float, np.ndarray, bool]:
-    """Token passing. A token records the arc into a surviving node and the token before it."""
+    keep_all: bool,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Token passing. A token records the arc into a surviving node and the token before it.
+
+    Returns the tokens, where each frame's begin, and their scores. Without `keep_all`, dead tokens
+    are forgotten, and only the last frame's places and scores hold.
+    """
     frames, nodes = len(scores), len(column)
     # The best offer so far for each node, and the arc and token that made it.
     offer = np.full(nodes, -np.inf)
@@ -78,6 +121,7 @@ def _search(
     survivors, survivor_scores = np.empty(nodes, np.uint32), np.empty(nodes)
     tokens = np.empty((1 << 16, 2), np.int32)
     first_token, survived = 0, 0
+    first, kept_scores = np.zeros(frames + 2, np.int64), np.empty(0)
 
     offer[0], offered[0], count = 0.0, 0, 1
     offered_by[0, _ARC] = offered_by[0, _PREVIOUS] = _NO_TOKEN
@@ -88,7 +132,7 @@ def _search(
                 offer[node] += scale * scores[t - 1, column[node]]
                 best = max(best, offer[node])
         if not best > -np.inf:
-            return -np.inf, np.empty(0, np.int64), False
+            return tokens, np.zeros_like(first), kept_scores[:0]
         floor = best - beam if t < frames else -np.inf
         if count > max_active and t < frames:
             floor = _crowded_floor(offer, offered[:count], best, floor, max_active)
@@ -122,10 +166,18 @@ def _search(
                     offer[target] = onward
                     offered_by[target, _ARC], offered_by[target, _PREVIOUS] = arc, token
 
-        if first_token > max(len(tokens) // 2, 1 << 21):
+        if keep_all:
+            if len(kept_scores) < len(tokens):
+                kept_scores = np.concatenate(
+                    (kept_scores, np.empty(len(tokens) - len(kept_scores)))
+                )
+            for place in range(survived):
+                kept_scores[first_token + place] = survivor_scores[place]
+        elif first_token > max(len(tokens) // 2, 1 << 21):
             first_token = _forget_dead_tokens(tokens, first_token, survived)
             if first_token > len(tokens) // 4:
                 tokens = np.concatenate((tokens, tokens))
+        first[t], first[t + 1] = first_token, first_token + survived
 
         count = 0
         for place in range(survived if t < frames else 0):
@@ -140,11 +192,7 @@ def _search(
                     offered_by[target, _ARC] = arc
                     offered_by[target, _PREVIOUS] = first_token + place
 
-    if survived == 0:
-        return -np.inf, np.empty(0, np.int64), False
-    complete = survivors[survived - 1] == nodes - 1
-    winner = survived - 1 if complete else int(np.argmax(survivor_scores[:survived]))
-    return survivor_scores[winner], _trace_back(tokens, first_token + winner), complete
+    return tokens, first, kept_scores[: first[-1]] if keep_all else survivor_scores[:survived]
 
 
 @kernel

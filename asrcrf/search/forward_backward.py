@@ -44,13 +44,27 @@ def forward_backward(
     graph.check(weights, scores)
     structure = graph.first_arc, graph.targets, graph.column
     if beam <= WIDEST_PLAIN_BEAM:
-        peaks = np.nan_to_num(scores.max(axis=1, keepdims=True), neginf=0.0)
-        plain = np.exp(np.subtract(scores, peaks, dtype=np.float64))
+        offset, plain = _below_peaks(scores)
+        np.exp(plain, out=plain)
         total, columns, arcs = _sum_paths(*structure, np.exp(weights), plain, math.exp(-beam), None)
         if total > -math.inf:
-            return Posteriors(total + float(peaks.sum(dtype=np.float64)), columns, arcs)
+            return Posteriors(total + offset, columns, arcs)
     logs = np.ascontiguousarray(scores, np.float64)
     return Posteriors(*_sum_paths(*structure, weights.astype(np.float64), logs, -math.inf, True))
+
+
+@vector_kernel
+def _below_peaks(scores: np.ndarray) -> tuple[float, np.ndarray]:
+    """Subtract each frame's best score. Return the sum of those, and what is left."""
+    total, relative = 0.0, np.empty(scores.shape)
+    for t in range(len(scores)):
+        peak = np.float32(-1e30)  # A frame with no possible column must not give NaN.
+        for column in range(scores.shape[1]):
+            peak = max(peak, scores[t, column])
+        for column in range(scores.shape[1]):
+            relative[t, column] = np.float64(scores[t, column]) - peak
+        total += float(peak)
+    return total, relative
 
 
 # `logs` is None or True. Those are different types, so numba compiles away the other branch.

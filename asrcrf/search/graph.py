@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
+from asrcrf.compiled import kernel
 from asrcrf.search.arcs import (
     ARC,
     NONE,
@@ -17,6 +18,8 @@ from asrcrf.search.arcs import (
 )
 from asrcrf.search.context import choose_hmms
 from asrcrf.search.topology import HmmSet
+
+_NO_FEATURES = np.zeros(0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,25 +63,30 @@ class Graph:
     def columns_read(self) -> np.ndarray:
         return np.unique(self.column)[1:]
 
+    @cached_property
+    def _last_column(self) -> int:
+        return int(self.column.max())
+
     def columns_along(self, path: np.ndarray) -> np.ndarray:
         """The column that each frame reads, given the arcs of a path."""
         columns = self.column[path["target"]]
         return columns[columns != NONE]
 
-    def weigh(self, transitions: np.ndarray, features: np.ndarray | None = None) -> np.ndarray:
+    def weigh(self, transitions: np.ndarray, features: np.ndarray = _NO_FEATURES) -> np.ndarray:
         """Each arc's score: its fixed weight, its transition's and its LM feature's."""
-        weights = self.arcs["weight"] + _or_zero(transitions, self.arcs["label"])
-        return weights if features is None else weights + _or_zero(features, self.arcs["feature"])
+        return _weigh(self.arcs, transitions, features)
 
-    def tally(self, field: str, arc_counts: np.ndarray, size: int) -> np.ndarray:
-        """Total `arc_counts` by "label" or "feature": the transpose of `weigh`."""
-        return np.bincount(self.arcs[field] + 1, arc_counts, size + 1)[1:]
+    def tally(
+        self, arc_counts: np.ndarray, transitions: np.ndarray, features: np.ndarray = _NO_FEATURES
+    ) -> None:
+        """Add `arc_counts` to those of each arc's transition and feature: `weigh` in reverse."""
+        _tally(self.arcs, arc_counts, transitions, features)
 
     def check(self, weights: np.ndarray, scores: np.ndarray) -> None:
         """Refuse arc weights and frame scores that would take a kernel out of bounds."""
         if weights.shape != self.arcs.shape:
             raise ValueError(f"{weights.shape} weights for {len(self.arcs)} arcs")
-        if scores.ndim != 2 or np.any(self.columns_read[-1:] >= scores.shape[1]):
+        if scores.ndim != 2 or self._last_column >= scores.shape[1]:
             raise ValueError(f"scores of shape {scores.shape} lack columns that the graph reads")
 
 
@@ -141,5 +149,32 @@ def _run_of(arcs: np.ndarray, column: np.ndarray) -> np.ndarray:
     return 2 * arcs["source"].astype(np.int64) + (column[arcs["target"]] == NONE)
 
 
-def _or_zero(values: np.ndarray, indices: np.ndarray) -> np.ndarray:
-    return np.append(values, 0.0)[indices]
+@kernel
+def _weigh(arcs: np.ndarray, transitions: np.ndarray, features: np.ndarray) -> np.ndarray:
+    weights = np.empty(len(arcs))
+    for place, arc in enumerate(arcs):
+        _check_indices(arc, len(transitions), len(features))
+        weights[place] = arc.weight
+        if arc.label >= 0:
+            weights[place] += transitions[arc.label]
+        if arc.feature >= 0:
+            weights[place] += features[arc.feature]
+    return weights
+
+
+@kernel
+def _tally(
+    arcs: np.ndarray, counts: np.ndarray, transitions: np.ndarray, features: np.ndarray
+) -> None:
+    for arc, count in zip(arcs, counts):  # noqa: B905 (numba's zip has no `strict`)
+        _check_indices(arc, len(transitions), len(features))
+        if arc.label >= 0:
+            transitions[arc.label] += count
+        if arc.feature >= 0:
+            features[arc.feature] += count
+
+
+@kernel
+def _check_indices(arc: np.record, transitions: int, features: int) -> None:
+    if arc.label >= transitions or arc.feature >= features:
+        raise ValueError("the graph needs more weights than were given")

@@ -2,6 +2,7 @@
 
 from typing import Annotated
 
+from asrcrf.data.lattice import Lattices, LatticeStream
 from asrcrf.data.lexicon import Lexicon
 from asrcrf.data.ngram import NgramModel
 from asrcrf.data.shards import Features
@@ -13,6 +14,7 @@ from asrcrf.options import Option
 from asrcrf.parallel import map_in_order
 from asrcrf.progress import track
 from asrcrf.recognition import tuning
+from asrcrf.recognition.lattices import make_lattices
 from asrcrf.recognition.recognizer import Language, Recognizer, Search, make_recognizer
 from asrcrf.recognition.saved import load, save_recognizer
 from asrcrf.stages.acoustic import require_fit, require_same_utterances
@@ -50,3 +52,19 @@ def decode(recognizer: Recognizer, feats: Features) -> Transcripts:
     require_fit(recognizer.model, feats)
     words = track(map_in_order(recognizer.recognize, feats.values()), "decoding", len(feats))
     return Transcripts(dict(zip(feats, words, strict=True)))
+
+
+def decode_lattices(
+    recognizer: Recognizer,
+    feats: Features,
+    *,
+    lattice_beam: Annotated[float, Option("how far below the best a path may score", 0)] = 8.0,
+) -> LatticeStream:
+    """Recognise every utterance, and keep the alternatives as a word-aligned lattice."""
+    require_fit(recognizer.model, feats)
+
+    def lattices_of(keys: tuple[str, ...]) -> Lattices:
+        return make_lattices(recognizer, {key: feats[key] for key in keys}, lattice_beam)
+
+    shards = map_in_order(lattices_of, feats.shards)
+    return LatticeStream(track(shards, "decoding", len(feats.shards)))

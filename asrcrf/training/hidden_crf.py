@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal, cast
 import numpy as np
 
 from asrcrf.models.acoustic import AcousticModel
-from asrcrf.models.gaussians import Gaussians, split_moments
+from asrcrf.models.gaussians import Gaussians
 from asrcrf.models.shares import Shares
 from asrcrf.options import Option
 from asrcrf.parallel import sum_in_order
@@ -35,7 +35,7 @@ class HiddenCrfSchedule(BatchSchedule):
         0.3
     )
     dropout: Annotated[float, Option("share of inputs hidden, for 20 frames at a time", 0, 1)] = 0.1
-    beam: Annotated[float, Option("for the sums over paths", 5)] = 25.0
+    beam: Annotated[float, Option("for the sums over paths", 5)] = 15.0
 
 
 class HiddenCrfObjective:
@@ -153,9 +153,8 @@ def _full_batch(
 
 
 def _drop_inputs(expanded: np.ndarray, share: float, random: np.random.Generator) -> None:
-    _, first, second = split_moments(expanded)
-    stretches = len(expanded) // _DROPOUT_FRAMES + 1
-    kept = (random.random((stretches, first.shape[1])) >= share).astype(np.float32)
-    kept = np.repeat(kept, _DROPOUT_FRAMES, axis=0)[: len(expanded)]
-    first *= kept
-    second *= kept
+    """Hide both moments of some inputs, so that no component leans on only a few."""
+    stretches, dimension = len(expanded) // _DROPOUT_FRAMES + 1, expanded.shape[1] // 2
+    kept = random.random((stretches, dimension)) >= share
+    mask = np.hstack([np.ones((stretches, 1)), kept, kept], dtype=np.float32)
+    expanded *= np.repeat(mask, _DROPOUT_FRAMES, axis=0)[: len(expanded)]

@@ -88,7 +88,7 @@ def _baum_welch(model: AcousticModel, examples: Sequence[Example]) -> AcousticMo
                 graph, graph.weigh(transitions), scores[span], _BAUM_WELCH_BEAM
             )
             total += paths.total
-            counts += graph.tally("label", paths.arcs, len(counts))
+            graph.tally(paths.arcs, counts)
             posteriors[span] = paths.columns
         return (
             total,

@@ -1,11 +1,10 @@
 """The conditional-likelihood loss of a transcript, whatever model scores the frames."""
 
-import operator
 from typing import NamedTuple
 
 import numpy as np
 
-from asrcrf.search.forward_backward import forward_backward
+from asrcrf.search.forward_backward import Posteriors, forward_backward
 from asrcrf.search.graph import Graph, expand
 from asrcrf.search.phone_bigram import phone_loop, restrict_loop
 from asrcrf.search.topology import HmmSet
@@ -34,6 +33,10 @@ class SequenceLoss:
     def transcript_graph(self, phone_arcs: np.ndarray) -> Graph:
         return expand(restrict_loop(len(self._hmms.phones), phone_arcs), self._hmms)
 
+    def sum_rivals(self, transcript: Graph, weights: np.ndarray, scores: np.ndarray) -> Posteriors:
+        """Sum over the paths of `all_strings` that compete with `transcript`: here, all of them."""
+        return forward_backward(self.all_strings, weights, scores, self._beam)
+
     def __call__(
         self,
         transcript: Graph,
@@ -43,18 +46,11 @@ class SequenceLoss:
         margins: np.ndarray | float = 0.0,
     ) -> Loss:
         """`margins` (frames, columns) favour rivals, so that the transcript must win by more."""
-
-        def expectations(graph: Graph, scores: np.ndarray) -> Loss:
-            paths = forward_backward(graph, graph.weigh(transitions, bigram), scores, self._beam)
-            return Loss(
-                paths.total,
-                paths.columns,
-                graph.tally("label", paths.arcs, len(transitions)),
-                graph.tally("feature", paths.arcs, len(bigram)),
-            )
-
-        free, clamped = (
-            expectations(self.all_strings, scores + margins),
-            expectations(transcript, scores),
-        )
-        return Loss(*map(operator.sub, free, clamped))
+        weights = self.all_strings.weigh(transitions, bigram)
+        free = self.sum_rivals(transcript, weights, scores + margins)
+        weights = transcript.weigh(transitions, bigram)
+        clamped = forward_backward(transcript, weights, scores, self._beam)
+        counts = np.zeros(len(transitions)), np.zeros(len(bigram))
+        self.all_strings.tally(free.arcs, *counts)
+        transcript.tally(-clamped.arcs, *counts)
+        return Loss(free.total - clamped.total, free.columns - clamped.columns, *counts)

@@ -1,0 +1,122 @@
+"""The demo recipe from end to end, with short training, and the models that it saves."""
+
+import json
+import shutil
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import safetensors.numpy
+import soundfile
+import soxr
+
+import asrcrf
+from asrcrf.data.corpus import load_audio
+from asrcrf.data.tables import read_table
+from asrcrf.metrics.edits import count_errors
+from asrcrf.recognition.lattices import make_lattices
+from asrcrf.search.lattice.best import best_words
+from asrcrf.search.lattice.scales import Scales
+from asrcrf.stages.corpora import prepare_demo
+
+
+def python(*arguments, cwd):
+    command = [sys.executable, *map(str, arguments)]
+    return subprocess.run(command, cwd=cwd, capture_output=True, text=True, check=False)
+
+
+@pytest.fixture(scope="module")
+def run(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("demo")
+    for system in ("hmm", "hcrf"):
+        done = python(
+            "-m", "asrcrf", "run", "demo", "--system", system, "hcrf.epochs=4", cwd=folder
+        )
+        assert done.returncode == 0, done.stderr
+    return folder / "exp" / "demo"
+
+
+@pytest.fixture(scope="module")
+def spoken():
+    utterances = prepare_demo().dev.utterances[::5]
+    return [
+        (each.words, audio) for each, audio in zip(utterances, load_audio(utterances), strict=True)
+    ]
+
+
+def test_the_hidden_crf_beats_the_hmm_and_every_figure_can_be_recounted(run):
+    rows = {
+        (row["system"], row["set"]): row for row in json.loads((run / "results.json").read_text())
+    }
+    assert set(rows) == {(system, name) for system in ("hmm", "hcrf") for name in ("dev", "test")}
+    for row in rows.values():
+        ref, hyp = read_table(run / row["ref"]), read_table(run / row["hyp"])
+        assert row["errors"] == sum(count_errors(ref[key], hyp[key]) for key in ref)
+    assert rows["hcrf", "dev"]["rate"] < rows["hmm", "dev"]["rate"] < 20
+
+
+@pytest.mark.parametrize("rate", [8000, 22050])
+def test_a_moved_model_transcribes_lone_files_at_any_rate(run, spoken, tmp_path, rate):
+    model = asrcrf.load(shutil.copytree(run / "models" / "hcrf", tmp_path / "moved"))
+    errors = 0
+    for words, audio in spoken:
+        soundfile.write(tmp_path / "a.wav", soxr.resample(audio.samples, audio.rate, rate), rate)
+        errors += count_errors(words, model.transcribe(tmp_path / "a.wav").split())
+    assert errors < 0.25 * sum(len(words) for words, _ in spoken)
+
+
+def test_the_command_finishes_a_batch_with_a_bad_file_and_never_imports_torch(
+    run, spoken, tmp_path
+):
+    soundfile.write(tmp_path / "good.flac", spoken[0][1].samples, 8000)
+    soundfile.write(tmp_path / "tiny.wav", np.zeros(10), 8000)
+    model = run / "models" / "hcrf"
+    arguments = "-m", "asrcrf", "transcribe", model, "tiny.wav", "good.flac"
+    done = python("-X", "importtime", *arguments, cwd=tmp_path)
+    assert done.stdout == f"good {asrcrf.load(model).transcribe(tmp_path / 'good.flac')}\n"
+    assert done.returncode == 1
+    assert "tiny" in done.stderr
+    assert not {"torch", "Traceback"} & set(done.stderr.split())
+
+
+def test_the_best_path_of_a_lattice_is_the_decoders(run, spoken):
+    recognizer = asrcrf.load(run / "models" / "hmm")
+    frames = {
+        str(k): recognizer.model.front_end.apply(audio) for k, (_, audio) in enumerate(spoken)
+    }
+    lattices = make_lattices(recognizer, frames, 8.0)
+    assert lattices.lengths.tolist() == [len(each) for each in frames.values()]
+    search = recognizer.search
+    scales = Scales(acoustic_scale=search.acoustic_scale, word_ins_penalty=-search.word_bonus)
+    assert best_words(lattices, scales) == {
+        key: recognizer.recognize(frames[key]) for key in frames
+    }
+    assert len(lattices.arc_word) > 3 * sum(len(words) for words, _ in spoken)
+
+
+@pytest.mark.parametrize(
+    ("file", "array", "value"),
+    [
+        ("recognizer", "arcs.target", 1 << 30),
+        ("recognizer", "arcs.label", 1 << 30),
+        ("recognizer", "arcs.word", 1 << 30),
+        ("recognizer", "column", 1 << 30),
+        ("model", "scorer.first_component", 1 << 30),
+        ("model", "scorer.weights", np.nan),
+    ],
+)
+def test_a_damaged_model_is_refused(run, tmp_path, file, array, value):
+    path = shutil.copytree(run / "models" / "hmm", tmp_path / "model") / f"{file}.safetensors"
+    arrays = safetensors.numpy.load_file(path)
+    arrays[array][3] = value
+    safetensors.numpy.save_file(arrays, path)
+    with pytest.raises(asrcrf.InputError, match="damaged"):
+        asrcrf.load(path.parent)
+
+
+def test_a_model_of_a_later_format_is_refused(run, tmp_path):
+    path = shutil.copytree(run / "models" / "hmm", tmp_path / "model") / "model.json"
+    path.write_text(json.dumps({**json.loads(path.read_text()), "version": 2}))
+    with pytest.raises(asrcrf.InputError, match="upgrade asrcrf"):
+        asrcrf.load(path.parent)
