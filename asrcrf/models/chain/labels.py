@@ -16,6 +16,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from asrcrf.compiled import kernel
 from asrcrf.search.chain import Arcs, Trellis
 
 
@@ -121,7 +122,7 @@ class SecondOrder(FirstOrder):
 
     @cached_property
     def state_labels(self) -> np.ndarray:
-        return self._state_pairs.targets
+        return np.ascontiguousarray(self._state_pairs.targets)
 
     def _triple_outcomes(self) -> np.ndarray:
         pairs = self._state_pairs
@@ -138,7 +139,8 @@ class SecondOrder(FirstOrder):
         return Trellis(self.arcs, states, np.roll(triples[:, : len(self.arcs)], 1, axis=0), bounds)
 
     def counts(self, states: np.ndarray, arcs: np.ndarray, bounds: np.ndarray) -> list[np.ndarray]:
-        labels, _, _, edges = super().counts(states @ self._memberships, arcs, bounds)
+        by_label = _sum_columns(states, self.state_labels, self.labels)
+        labels, _, _, edges = super().counts(by_label, arcs, bounds)
         lasts = bounds[1:] - 1
         triples = np.zeros((len(arcs), len(self.arcs) + self.arcs.states))
         triples[:-1, : len(self.arcs)], triples[-1, : len(self.arcs)] = arcs[1:], arcs[0]
@@ -147,10 +149,6 @@ class SecondOrder(FirstOrder):
         else:
             triples[0, len(self.arcs) :] = states[lasts].sum(axis=0)
         return [labels, states[:, : len(self.pairs)], triples, edges]
-
-    @cached_property
-    def _memberships(self) -> np.ndarray:
-        return np.eye(self.labels)[self.state_labels]
 
     def _states(self, labels: np.ndarray, bounds: np.ndarray) -> np.ndarray:
         return self._state_pairs.find(previous_labels(labels, bounds, self.labels), labels)
@@ -169,3 +167,12 @@ def previous_labels(labels: np.ndarray, bounds: np.ndarray, boundary: int) -> np
     previous = np.roll(labels, 1)
     previous[bounds[:-1]] = boundary
     return previous
+
+
+@kernel
+def _sum_columns(matrix: np.ndarray, groups: np.ndarray, size: int) -> np.ndarray:
+    sums = np.zeros((len(matrix), size))
+    for t in range(len(matrix)):
+        for column in range(len(groups)):
+            sums[t, groups[column]] += matrix[t, column]
+    return sums
