@@ -1,10 +1,6 @@
 """Whole commands on 10,000 lattices, against Kaldi's programs where those are on PATH."""
 
-import os
-import resource
 import shutil
-import subprocess
-import sys
 import tempfile
 from collections.abc import Iterator
 from dataclasses import replace
@@ -18,6 +14,7 @@ from asrcrf.data.tables import read_lines, write_lines, write_table
 from asrcrf.search.lattice.best import best_words
 from asrcrf.search.lattice.scales import Scales
 from asrcrf.training.ngram import estimate_ngram
+from scripts.benchmark.timing import ASRCRF, run
 
 LATTICES = 10_000
 WEIGHTS, PENALTIES = (10, 15, 20), (0.0, 0.5)  # Kaldi's time grows with the grid; ours hardly does.
@@ -26,13 +23,12 @@ _PROGRAMS = (
     "arpa2fst", "arpa-to-const-arpa", "fstproject", "lattice-lmrescore", "lattice-scale",
     "lattice-lmrescore-const-arpa", "lattice-add-penalty", "lattice-best-path", "compute-wer",
 )  # fmt: skip
-_ASRCRF = '"$PYTHON" -m asrcrf'
 _OUR_RESCORING = (
-    f"{_ASRCRF} lattice-lmrescore --jobs=1 --words=words.txt --old-lm=flat.arpa "
+    f"{ASRCRF} lattice-lmrescore --jobs=1 --words=words.txt --old-lm=flat.arpa "
     "ark:{} bigram.arpa ark:ours.ark"
 )
 _OUR_GRID = (
-    f"{_ASRCRF} lattice-tune --jobs=1 --inv-acoustic-scales={','.join(map(str, WEIGHTS))} "
+    f"{ASRCRF} lattice-tune --jobs=1 --inv-acoustic-scales={','.join(map(str, WEIGHTS))} "
     f"--word-ins-penalties={','.join(map(str, PENALTIES))} ark:{{}} ref.txt"
 )
 # As steps/lmrescore_const_arpa.sh and local/score.sh have them, less their gzip.
@@ -63,9 +59,9 @@ def measure(shared: Path) -> Iterator[tuple[str, float, str, float]]:
         _write_lattices(shared / "kaldi/lattices/kaldi-tri1", folder)
         _write_lms(shared / "kaldi/lattices", folder)
         for job, ours, kaldi in jobs:
-            _cpu_seconds(ours.format("few.ark"), folder)  # Fills the cache of compiled kernels.
-            seconds = _cpu_seconds(ours.format("all.ark"), folder)
-            yield job, seconds, "Kaldi", _cpu_seconds(kaldi, folder)
+            run(ours.format("few.ark"), folder)  # Fills the cache of compiled kernels.
+            seconds = run(ours.format("all.ark"), folder).cpu
+            yield job, seconds, "Kaldi", run(kaldi, folder).cpu
 
 
 def _write_lattices(source: Path, folder: Path) -> None:
@@ -94,23 +90,10 @@ def _write_lms(source: Path, folder: Path) -> None:
     write_lines(
         folder / "bigram.int.arpa", (line.replace("ngram\t", "ngram ") for line in numbered)
     )
-    _cpu_seconds(
+    run(
         "arpa2fst --disambig-symbol=#0 --read-symbol-table=words.txt flat.arpa - | "
         "fstproject --project_type=output > G.fst && "
         f"arpa-to-const-arpa --bos-symbol={number['<s>']} --eos-symbol={number['</s>']} "
         f"--unk-symbol={number['<unk>']} bigram.int.arpa bigram.carpa",
         folder,
     )
-
-
-def _cpu_seconds(command: str, folder: Path) -> float:
-    before = resource.getrusage(resource.RUSAGE_CHILDREN)
-    subprocess.run(
-        ["bash", "-o", "pipefail", "-c", command],
-        cwd=folder,
-        env=os.environ | {"PYTHON": sys.executable},
-        capture_output=True,
-        check=True,
-    )
-    after = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime

@@ -1,0 +1,1 @@
+"""Time asrcrf beside its peers. Run it as `python -m scripts.benchmark`."""
