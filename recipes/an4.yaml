@@ -17,6 +17,7 @@ base:
     lexicon: an4.lexicon
     lm:
       $lm: {flat: an4.lm, bigram: ngram}
+    attributes: english
     replace: [OH=O]  # The two words sound the same.
 
 set:

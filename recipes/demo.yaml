@@ -6,7 +6,12 @@ stages:
 
 base:
   use: words
-  with: {train: demo.train, dev: demo.dev, test: demo.test, lexicon: demo.lexicon}
+  with:
+    train: demo.train
+    dev: demo.dev
+    test: demo.test
+    lexicon: demo.lexicon
+    attributes: english
 
 set:
   ngram.order: 2

@@ -8,6 +8,8 @@ vars:
   lexicon: {help: a file of words and their phones}
   lm: {default: ngram, help: an ARPA file; without one the stage `ngram` estimates it}
   replace: {default: "", help: "rules OLD=NEW, applied to both sides before scoring"}
+  attributes: {default: "", help: "english or mandarin, for detectors of attributes in `crf`"}
+  attribute-table: {default: "", help: a table of phones and attributes of your own}
 
 stages:
   feats: {use: groups/features}
@@ -28,9 +30,22 @@ stages:
       lexicon: $lexicon
       perturbed: [feats.low, feats.high]
 
+  marks:
+    op: align-phones
+    in: {model: hmm, data: $train, feats: feats.train, lexicon: $lexicon}
+  detectors:
+    op: train-detectors
+    in: {marks: marks, feats: feats.train, perturbed: [feats.low, feats.high]}
+    with: {attributes: $attributes, attribute-table: $attribute-table}
+  crf:
+    op: train-frame-crf
+    in: {detectors: detectors, marks: marks, feats: feats.train, like: hmm}
+
   hmm-results: {use: groups/evaluate, with: {model: hmm, feats: feats, lexicon: weighed}}
   hcrf-results: {use: groups/evaluate, with: {model: hcrf, feats: feats, lexicon: weighed}}
+  crf-results: {use: groups/evaluate, with: {model: crf, feats: feats, lexicon: weighed}}
 
 systems:
   hmm: hmm-results
   hcrf: hcrf-results
+  crf: crf-results

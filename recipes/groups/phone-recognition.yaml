@@ -4,6 +4,8 @@ vars:
   data: {help: "a stage with the outputs train, dev and test, and train-marks and so on"}
   replace: {default: "", help: "rules OLD=NEW, applied to both sides before scoring"}
   ignore: {default: "", help: phones that are not scored}
+  attributes: {default: english, help: a shipped table of attributes; empty for none}
+  attribute-table: {default: "", help: a table of phones and attributes of your own}
 
 stages:
   feats:
@@ -18,13 +20,42 @@ stages:
     op: train-hcrf
     in: {init: hmm, data: $data.train, feats: feats.train, perturbed: [feats.low, feats.high]}
 
+  detectors:
+    op: train-detectors
+    in: {marks: $data.train-marks, feats: feats.train, perturbed: [feats.low, feats.high]}
+    with: {attributes: $attributes, attribute-table: $attribute-table}
+  detector-accuracy:
+    op: score-detectors
+    in: {detectors: detectors, marks: $data.dev-marks, feats: feats.dev}
+  crf:
+    op: train-frame-crf
+    in: {detectors: detectors, marks: $data.train-marks, feats: feats.train}
+
   hmm-results:
     use: groups/evaluate
     with: {model: hmm, feats: feats, dev: $data.dev, test: $data.test, unit: phone}
+  crf-results:
+    use: groups/evaluate
+    with: {model: crf, feats: feats, dev: $data.dev, test: $data.test, unit: phone}
   hcrf-results:
     use: groups/evaluate
     with: {model: hcrf, feats: feats, dev: $data.dev, test: $data.test, unit: phone}
 
+  hmm-classifier: {op: train-hmm-classifier, in: {marks: $data.train-marks, feats: feats.train}}
+  hcrf-classifier:
+    op: train-hcrf-classifier
+    in:
+      init: hmm-classifier
+      marks: $data.train-marks
+      feats: feats.train
+      perturbed: [feats.low, feats.high]
+
+  hmm-classified: {use: groups/classify, with: {classifier: hmm-classifier, feats: feats}}
+  hcrf-classified: {use: groups/classify, with: {classifier: hcrf-classifier, feats: feats}}
+
 systems:
   hmm: hmm-results
   hcrf: hcrf-results
+  crf: crf-results
+  hmm-classify: hmm-classified
+  hcrf-classify: hcrf-classified

@@ -1,0 +1,113 @@
+"""The frame CRF from transcripts alone, summing over the alignments that spell them."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Annotated, Any, cast
+
+import numpy as np
+
+from asrcrf.models.acoustic import AcousticModel
+from asrcrf.models.detectors import Affine
+from asrcrf.models.frame_crf import DetectorScorer
+from asrcrf.options import Option
+from asrcrf.training.examples import Example, spans
+from asrcrf.training.sequence_loss import SequenceLoss
+from asrcrf.training.stochastic import BatchSchedule, minimise_by_batches
+
+_SAMPLE_UTTERANCES = 64
+_LEAST_VARIANCE = 0.01  # Of the mean variance: a direction below this is not fully whitened.
+_DROPOUT_FRAMES = 20
+
+
+@dataclass(frozen=True)
+class UnalignedSchedule(BatchSchedule):
+    epochs: Annotated[int, Option("passes over the speech", 1)] = 2
+    learning_rate: Annotated[float, Option("Adam's step", 0, 1)] = 0.01
+    dropout: Annotated[float, Option("share of features hidden, for 20 frames at a time", 0, 1)] = 0
+    beam: Annotated[float, Option("for the sums over paths", 5)] = 25.0
+
+
+class UnalignedObjective:
+    """The loss as a function of one flat vector of offsets from the weights of `start`.
+
+    Offsets act on whitened inputs, since the detectors' outputs are strongly correlated.
+    """
+
+    def __init__(
+        self,
+        start: AcousticModel,
+        loss: SequenceLoss,
+        sample: Sequence[np.ndarray],
+        dropout: float = 0.0,
+    ) -> None:
+        """`sample` has the frames of some utterances."""
+        self._start, self._loss, self._dropout = start, loss, dropout
+        self._scorer = scorer = cast(DetectorScorer, start.scorer)
+        self._basis = _whitening(np.concatenate([*map(scorer.inputs, sample)]))
+        self._cuts = np.cumsum([len(self._basis) * scorer.columns, len(start.transitions)])
+        self.size = int(self._cuts[-1]) + start.phone_bigram.size
+
+    def model(self, offsets: np.ndarray) -> AcousticModel:
+        linear, transitions, bigram = np.split(offsets, self._cuts)
+        moved = np.vstack(self._scorer.linear) + self._basis @ linear.reshape(len(self._basis), -1)
+        return replace(
+            self._start,
+            scorer=replace(self._scorer, linear=Affine.checked(moved[:-1], moved[-1])),
+            transitions=self._start.transitions + transitions,
+            phone_bigram=self._start.phone_bigram + bigram.reshape(self._start.phone_bigram.shape),
+        )
+
+    def measure(
+        self, model: AcousticModel, examples: Sequence[Example], seed: int = 0
+    ) -> tuple[Any, ...]:
+        """The loss of some examples, and its gradient with respect to the model's own weights."""
+        scorer, bigram = cast(DetectorScorer, model.scorer), model.phone_bigram.ravel()
+        random = np.random.default_rng(seed)
+        inputs = np.concatenate(
+            [scorer.inputs(self._hide(each.frames, random)) for each in examples]
+        )
+        scores = scorer.linear(inputs)
+        losses = [
+            self._loss(example.graph, scores[span], model.transitions, bigram)
+            for example, span in zip(examples, spans(examples), strict=True)
+        ]
+        values, shares, transitions, pairs = zip(*losses, strict=True)
+        residuals = np.concatenate(shares)
+        residuals[np.abs(residuals) < 1e-20] = 0  # Subnormal numbers would slow the product.
+        linear = np.vstack([inputs.T @ residuals, residuals.sum(axis=0)])
+        return sum(values), linear, sum(transitions), sum(pairs)
+
+    def gradient(
+        self, offsets: np.ndarray, linear: np.ndarray, transitions: np.ndarray, bigram: np.ndarray
+    ) -> np.ndarray:
+        """Carry the gradient of `measure` back to the offsets."""
+        return np.concatenate([(self._basis.T @ linear).ravel(), transitions, bigram])
+
+    def _hide(self, frames: np.ndarray, random: np.random.Generator) -> np.ndarray:
+        """Make the detectors as unsure of their training speech as they will be of other speech."""
+        hidden = random.random((len(frames) // _DROPOUT_FRAMES + 1, frames.shape[1]))
+        hidden = np.repeat(hidden < self._dropout, _DROPOUT_FRAMES, axis=0)[: len(frames)]
+        return np.where(hidden, self._scorer.detectors.centre, frames)
+
+
+def train_unaligned(
+    start: AcousticModel,
+    loss: SequenceLoss,
+    examples: Sequence[Example],
+    perturbed: Sequence[Mapping[str, np.ndarray]],
+    schedule: UnalignedSchedule,
+) -> AcousticModel:
+    sample = [each.frames for each in examples[:: len(examples) // _SAMPLE_UTTERANCES + 1]]
+    objective = UnalignedObjective(start, loss, sample, schedule.dropout)
+    return objective.model(minimise_by_batches(objective, examples, perturbed, schedule))
+
+
+def _whitening(inputs: np.ndarray) -> np.ndarray:
+    """The matrix that takes rows of [inputs, 1] to rows of [white inputs, 1]."""
+    variances, vectors = np.linalg.eigh(
+        np.cov(inputs, rowvar=False, bias=True).reshape(inputs.shape[1], -1)
+    )
+    white = vectors / np.sqrt(variances + _LEAST_VARIANCE * variances.mean() + 1e-6)
+    basis = np.eye(len(white) + 1)
+    basis[:-1, :-1], basis[-1, :-1] = white, -inputs.mean(axis=0) @ white
+    return basis
