@@ -35,14 +35,12 @@ _APICAL = dict.fromkeys(("z", "c", "s"), "ii") | dict.fromkeys(("zh", "ch", "sh"
 _TONE_MARKS = dict.fromkeys(map(ord, "\u0304\u0301\u030c\u0300"))
 
 # AISHELL-1 spells a few abbreviations in Latin letters.
-_LETTER_NAMES = dict(
-    zip(
-        "abcdefghijklmnopqrstuvwxyz",
-        "ei,bi,xi,di,yi,ai fu,ji,ai chi,ai,zhei,kei,ai lou,ai mu,en,ou,pi,kou,a er,ai si,ti,you,"
-        "wei,da bu liu,ai ke si,wai,zei".split(","),
-        strict=True,
-    )
-)
+_LETTER_NAMES = {
+    "a": "ei", "b": "bi", "c": "xi", "d": "di", "e": "yi", "f": "ai fu", "g": "ji", "h": "ai chi",
+    "i": "ai", "j": "zhei", "k": "kei", "l": "ai lou", "m": "ai mu", "n": "en", "o": "ou",
+    "p": "pi", "q": "kou", "r": "a er", "s": "ai si", "t": "ti", "u": "you", "v": "wei",
+    "w": "da bu liu", "x": "ai ke si", "y": "wai", "z": "zei",
+}  # fmt: skip
 _HUMS = {"n": "en", "ng": "en", "m": "mu", "hm": "heng", "hng": "heng"}
 
 
