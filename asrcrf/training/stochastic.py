@@ -22,7 +22,7 @@ _PARTS = 4  # Of a batch: the most threads that it can keep busy.
 
 @dataclass(frozen=True)
 class BatchSchedule:
-    epochs: Annotated[int, Option("passes over the speech, or iterations of L-BFGS", 0)] = 10
+    epochs: Annotated[int, Option("passes over the speech, or iterations of L-BFGS", 0)] = 12
     learning_rate: Annotated[float, Option("Adam's step", 0, 1)] = 0.02
     batch_frames: Annotated[int, Option("frames in each of Adam's steps", 1)] = 4000
     l2: Annotated[float, Option("penalty on the squared distance from the start", 0)] = 0.0

@@ -22,7 +22,7 @@ ITERATIONS = 40
 Dataset = tuple[list[Any], list[list[str]]]
 
 
-def measure() -> Iterator[tuple[str, float, str, float]]:
+def measure(shared: Path) -> Iterator[tuple[str, float, str, float]]:
     """Yield (job, our CPU seconds, the peer's name, its CPU seconds)."""
     with tempfile.TemporaryDirectory() as folder, threadpool_limits(1):
         model = str(Path(folder, "model"))
