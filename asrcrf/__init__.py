@@ -13,6 +13,10 @@ _HOMES = {
     "load": "asrcrf.recognition.saved",
     "mfcc": "asrcrf.features.extraction",
     "plp": "asrcrf.features.extraction",
+    "Evidence": "asrcrf.models.segmental.evidence",
+    "RescorerTrainer": "asrcrf.training.segmental.trainer",
+    "load_rescorer": "asrcrf.recognition.saved_rescorer",
+    "save_rescorer": "asrcrf.recognition.saved_rescorer",
 }
 __all__ = list(_HOMES)
 

@@ -43,6 +43,8 @@ CODECS = {
     "SlfFolder": "asrcrf.stages.lattice_codecs:SLF_FOLDER",
     "Ctm": "asrcrf.stages.lattice_codecs:CTM",
     "Listing": "asrcrf.stages.lattice_codecs:LISTING",
+    "Rescorer": "asrcrf.stages.segmental:RESCORER",
+    "Speakers": "asrcrf.stages.segmental:SPEAKERS",
 }
 
 

@@ -74,4 +74,11 @@ OPS = {
     "lattice-to-ctm-conf": Op("asrcrf.stages.lattice_results"),
     "nbest-to-ctm": Op("asrcrf.stages.lattice_results"),
     "score-ctm": Op("asrcrf.stages.timed_scoring", prints=True),
+    "train-scrf": Op("asrcrf.stages.segmental"),
+    "rescore": Op("asrcrf.stages.segmental", prints=True),
+    "rescore-lattices": Op("asrcrf.stages.segmental"),
+    "streams-to-lattice": Op("asrcrf.stages.segmental"),
+    "decode-scrf": Op("asrcrf.stages.segmental", prints=True),
+    "scrf-weights": Op("asrcrf.stages.segmental", prints=True),
+    "scrf-explain": Op("asrcrf.stages.segmental", prints=True),
 }

@@ -1,0 +1,56 @@
+"""What is known about utterances before rescoring: lattices, and streams of timed units."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+from asrcrf.data.ctm import Token
+from asrcrf.data.lattice import Lattices
+
+Stream = Mapping[str, Sequence[Token]]
+
+
+@dataclass(frozen=True, eq=False)
+class Evidence:
+    """Word-aligned lattices, detector streams by name, and the first pass's own timed words.
+
+    Streams are keyed by utterance, and may hold other utterances too. Without a `baseline`, the
+    lattices' best paths stand in for it. An utterance that `speakers` lacks has the speaker that
+    its id begins with.
+    """
+
+    lattices: Lattices
+    streams: Mapping[str, Stream] = field(default_factory=dict)
+    baseline: Stream | None = None
+    speakers: Mapping[str, str] = field(default_factory=dict)
+
+    @property
+    def is_timed(self) -> bool:
+        """N-best lists have no times."""
+        return bool(self.lattices.arc_frames.any()) or not self.lattices.arc_word.any()
+
+    @property
+    def speaker_of(self) -> dict[str, str]:
+        return {key: self.speakers.get(key) or id_prefix(key) for key in self.lattices.ids}
+
+    def select(self, ids: Iterable[str]) -> "Evidence":
+        return replace(self, lattices=self.lattices.select(self.lattices.index[key] for key in ids))
+
+    def shards(self) -> Iterator["Evidence"]:
+        return (replace(self, lattices=shard) for shard in self.lattices.shards())
+
+    def folds(self, most: int) -> list[list[str]]:
+        """Speakers dealt in turn into at most `most` folds; utterances if there is one speaker."""
+        owners = self.speaker_of
+        if len(set(owners.values())) == 1:
+            owners = {key: key for key in owners}
+        turn = {owner: place % most for place, owner in enumerate(sorted(set(owners.values())))}
+        folds: list[list[str]] = [[] for _ in range(min(most, len(turn)))]
+        for key, owner in owners.items():
+            folds[turn[owner]].append(key)
+        return folds
+
+
+def id_prefix(key: str) -> str:
+    """By Kaldi's convention an utterance's id begins with its speaker's."""
+    return re.split("[-_]", key, maxsplit=1)[0]

@@ -1,0 +1,69 @@
+"""Choose among the candidates by the word errors that they leave in held-out lattices."""
+
+import logging
+from collections.abc import Iterable, Sequence
+from itertools import chain
+from typing import NamedTuple
+
+from asrcrf.metrics.edits import count_errors
+from asrcrf.models.segmental.model import Decoder, Weights, decode
+from asrcrf.parallel import map_in_order
+from asrcrf.training.segmental.fitting import Problem
+from asrcrf.training.segmental.loss import Batch
+from asrcrf.training.segmental.settings import Settings
+from asrcrf.training.segmental.targets import References
+
+log = logging.getLogger(__name__)
+
+ROUNDS = 3  # Of cross-validation, where there is no dev set.
+
+
+class _Trial(NamedTuple):
+    """Held-out batches, and the weights that each candidate reached on other ones."""
+
+    batches: Sequence[Batch]
+    weights: Sequence[Weights]
+
+
+def choose(
+    folds: Sequence[Sequence[Batch]],
+    dev: Sequence[Batch] | None,
+    start: Weights,
+    references: References,
+    settings: Settings,
+) -> tuple[Weights, Decoder]:
+    """The weights of the best penalties, fitted to all of `folds`, and then the best decoder."""
+    candidates, stopping = settings.candidates, settings.stopping
+    said = settings.normalisation.apply_to_all(references)
+
+    def fit(parts: Iterable[Sequence[Batch]], count: int = len(candidates)) -> list[Weights]:
+        return list(Problem([*chain(*parts)]).path(start, candidates[:count], stopping))
+
+    def held_out_errors(place: int, decoder: Decoder) -> int:
+        def in_batch(task: tuple[Batch, Weights]) -> int:
+            words = settings.normalisation.apply_to_all(decode(task[0].design, task[1], decoder))
+            return sum(count_errors(said[key], words[key]) for key in words)
+
+        tasks = [(batch, trial.weights[place]) for trial in trials for batch in trial.batches]
+        errors = sum(map_in_order(in_batch, tasks))
+        log.info("%s, %s: %d held-out errors", candidates[place], decoder, errors)
+        return errors
+
+    trials = []
+    if dev is not None:
+        reached = fit(folds)
+        if settings.recalibrate:
+            problem, pairs = Problem(dev), zip(reached, candidates, strict=True)
+            reached = [problem.recalibrated(one, used.margin, stopping) for one, used in pairs]
+        trials.append(_Trial(dev, reached))
+    elif len(folds) > 1 and len(candidates) * len(settings.decoder) > 1:
+        for turn in range(min(ROUNDS, len(folds))):
+            rest = (fold for place, fold in enumerate(folds) if place % ROUNDS != turn)
+            trials.append(_Trial([*chain(*folds[turn::ROUNDS])], fit(rest)))
+
+    best = min(
+        range(len(candidates)), key=lambda place: held_out_errors(place, settings.decoder[0])
+    )
+    decoder = min(settings.decoder, key=lambda decoder: held_out_errors(best, decoder))
+    log.info("chose %s, %s", candidates[best], decoder)
+    return (reached[best] if dev is not None else fit(folds, best + 1)[-1]), decoder

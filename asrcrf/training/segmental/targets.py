@@ -1,0 +1,85 @@
+"""What training aims at, and the first pass's own best setting."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from asrcrf.data.ctm import Token
+from asrcrf.data.lattice import Lattices
+from asrcrf.data.spelling import Speller
+from asrcrf.data.tables import itemize
+from asrcrf.errors import InputError
+from asrcrf.metrics.normalisation import Normalisation
+from asrcrf.search.lattice.best import path_tokens
+from asrcrf.search.lattice.oracle import grid_errors, oracle_paths
+from asrcrf.search.lattice.scales import Scales
+
+log = logging.getLogger(__name__)
+
+References = Mapping[str, Sequence[str]]
+
+_LM_WEIGHTS = (12, 10, 14, 8, 17, 20, 6, 25, 4, 32, 2, 1, 0.5)  # Ties go to the more usual.
+_PENALTIES = (0, 0.5, -0.5, 1, -1, 2, -2, 4)
+_MOST_TUNING_ARCS = 1 << 18
+_HOPELESS_ERROR_RATE = 0.75
+
+
+def references_for(lattices: Lattices, text: References) -> dict[str, tuple[str, ...]]:
+    """Each lattice's transcript, with the lattices' letter case wherever they have the word."""
+    if missing := [key for key in lattices.ids if key not in text]:
+        heading = f"{len(missing)} lattices have no transcript; check the ids in the text file"
+        raise InputError(itemize(heading, missing))
+    find = Speller(frozenset(lattices.words)).find
+    return {key: tuple(find(word) or word for word in text[key]) for key in lattices.ids}
+
+
+def tune_first_pass(
+    lattices: Lattices, references: References, normalisation: Normalisation
+) -> Scales:
+    """The LM weight and word penalty whose best paths have the fewest errors."""
+    stride = 1 + len(lattices.arc_word) // _MOST_TUNING_ARCS
+    grid = [
+        Scales(acoustic_scale=1 / weight, word_ins_penalty=penalty)
+        for penalty in _PENALTIES
+        for weight in _LM_WEIGHTS
+    ]
+    sample = lattices.select(range(0, len(lattices), stride))
+    return grid[int(grid_errors(sample, references, grid, normalisation).sum(axis=1).argmin())]
+
+
+def check_references(lattices: Lattices, text: References, normalisation: Normalisation) -> None:
+    """Count the lattices that lack their references, and refuse a set that is nothing like them."""
+    references = references_for(lattices, text)
+    errors = oracle_paths(lattices, references, normalisation=normalisation)[1]
+    words = sum(map(len, references.values()))
+    if not words or not lattices.arc_word.any():
+        raise InputError("there is nothing to train on: the lattices or transcripts hold no words")
+    if errors.sum() > _HOPELESS_ERROR_RATE * words:
+        raise InputError(
+            f"even the lattices' best-matching paths make {errors.sum()} errors in {words} words; "
+            "check that the transcripts and words.txt belong to these lattices"
+        )
+    if errors.any():
+        log.warning(
+            "%d of %d training lattices lack their reference, so the path with the fewest errors "
+            "stands in for it",
+            np.count_nonzero(errors),
+            len(lattices),
+        )
+        log.info("they are: %s", " ".join(lattices.ids[place] for place in np.flatnonzero(errors)))
+
+
+def find_targets(
+    lattices: Lattices, references: References, scales: Scales, normalisation: Normalisation
+) -> dict[str, tuple[Token, ...]]:
+    """The timed words of the best-scoring path among those with the fewest errors."""
+    paths = oracle_paths(lattices, references, scales, normalisation)[0]
+    tokens = path_tokens(replace(lattices, word_aligned=True), paths)  # N-best lists have no times.
+    return dict(zip(lattices.ids, tokens, strict=True))
+
+
+def first_pass_weights(scales: Scales) -> dict[str, float]:
+    """The weights under which a semi-Markov CRF ranks paths as `scales` do."""
+    return {"acoustic": scales.acoustic_scale, "graph": 1.0, "word": -scales.word_ins_penalty}
