@@ -29,10 +29,11 @@ def publish(plan: Plan, cache: Cache, workspace: Workspace) -> list[Row]:
         if all(cache.find(needed.step) for needed in needs):
             workspace.publish(place, cache.path(output))
     rows = [
-        _row(name, set_name, score, cache)
+        row
         for name, system in plan.systems.items()
         if all(map(cache.find, system.steps()))
         for set_name, score in system.scores.items()
+        if (row := _row(name, set_name, score, cache))
     ]
     if plan.systems:
         with workspace.temporary() as folder:
@@ -64,8 +65,11 @@ def _score_place(system: str, set_name: str) -> str:
     return f"scores/{system}/{set_name}"
 
 
-def _row(system: str, set_name: str, score: Output, cache: Cache) -> Row:
+def _row(system: str, set_name: str, score: Output, cache: Cache) -> Row | None:
+    """A set with no utterances, such as a test set that the user does not have, gets no row."""
     summary = codec_of(score.kind).load(cache.path(score)).summary()
+    if not summary["utterances"]:
+        return None
     cpu_seconds = sum(cache.entry(step).record.cpu_seconds for step in lineage([score.step]))
     place = _score_place(system, set_name)
     return {

@@ -45,6 +45,8 @@ CODECS = {
     "Listing": "asrcrf.stages.lattice_codecs:LISTING",
     "Rescorer": "asrcrf.stages.segmental:RESCORER",
     "Speakers": "asrcrf.stages.segmental:SPEAKERS",
+    "LatticeFolder": "asrcrf.stages.lattice_sets:LATTICE_FOLDER",
+    "LatticeSet": "asrcrf.stages.lattice_sets:LATTICE_SET",
 }
 
 

@@ -81,4 +81,9 @@ OPS = {
     "decode-scrf": Op("asrcrf.stages.segmental", prints=True),
     "scrf-weights": Op("asrcrf.stages.segmental", prints=True),
     "scrf-explain": Op("asrcrf.stages.segmental", prints=True),
+    "prepare-lattices": Op("asrcrf.stages.lattice_sets"),
+    "first-pass": Op("asrcrf.stages.rescoring"),
+    "train-on-sets": Op("asrcrf.stages.rescoring"),
+    "rescore-set": Op("asrcrf.stages.rescoring", prints=True),
+    "scrf-families": Op("asrcrf.stages.rescoring", prints=True),
 }

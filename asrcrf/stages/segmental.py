@@ -13,7 +13,6 @@ from asrcrf.data.ngram import NgramModel
 from asrcrf.data.speakers import Speakers, read_speakers, write_speakers
 from asrcrf.data.transcripts import Transcripts
 from asrcrf.errors import InputError
-from asrcrf.models.segmental.checks import lexicons_of
 from asrcrf.models.segmental.design import is_general
 from asrcrf.models.segmental.every_segment import Segmentation, every_segment
 from asrcrf.models.segmental.evidence import Evidence
@@ -23,6 +22,7 @@ from asrcrf.options import Option
 from asrcrf.recognition.saved_rescorer import load_rescorer, save_rescorer
 from asrcrf.stages.artifacts import Codec
 from asrcrf.stages.lattice_codecs import Listing
+from asrcrf.training.segmental.lexicons import lexicons_of
 from asrcrf.training.segmental.settings import DEFAULTS, Settings
 from asrcrf.training.segmental.trainer import RescorerTrainer
 

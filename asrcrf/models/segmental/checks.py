@@ -3,7 +3,7 @@
 import logging
 import re
 from collections import Counter
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
@@ -11,12 +11,11 @@ from asrcrf.data.ctm import Token
 from asrcrf.data.lattice import EPSILON, Lattices
 from asrcrf.data.lattice_timing import require_word_aligned
 from asrcrf.data.lattice_words import is_numbered
-from asrcrf.data.lexicon import Lexicon
 from asrcrf.data.tables import itemize
 from asrcrf.errors import InputError
 from asrcrf.models.segmental.evidence import Evidence, Stream
 from asrcrf.models.segmental.features import TIMED_FAMILIES, FeatureSet
-from asrcrf.models.segmental.units import StreamLexicon, is_silence, stream_lexicon
+from asrcrf.models.segmental.units import is_silence
 from asrcrf.search.lattice.best import best_paths, path_tokens
 
 log = logging.getLogger(__name__)
@@ -62,28 +61,13 @@ def check_fit(features: FeatureSet, evidence: Evidence) -> None:
     if lm := features.lms.get("lm"):
         _check_words("the LM", list(lm.unknown_words(lattices)), arcs)
     for name, lexicon in features.streams.items():
-        lexicon.require_fit(name, _label_counts(evidence.streams[name], lattices.ids))
+        lexicon.require_fit(name, label_counts(evidence.streams[name], lattices.ids))
         unsaid = [word for word in arcs if not lexicon.pronunciations(word)]
         if any(map(features.lexicon.find, unsaid)):
             _check_words(f"the lexicon of the stream {name}", unsaid, arcs)
 
 
-def lexicons_of(
-    streams: Mapping[str, Stream],
-    ids: Collection[str],
-    lexicon: Lexicon,
-    given: Mapping[str, Lexicon],
-) -> dict[str, StreamLexicon]:
-    """Each stream's lexicon, given or derived, which must spell its units on these utterances."""
-    if strays := set(given).difference(streams):
-        raise InputError(f"there is a lexicon for {min(strays)}, but no stream of that name")
-    return {
-        name: stream_lexicon(name, _label_counts(streams[name], ids), lexicon, given.get(name))
-        for name in sorted(streams)
-    }
-
-
-def _label_counts(stream: Stream, ids: Iterable[str]) -> Counter[str]:
+def label_counts(stream: Stream, ids: Iterable[str]) -> Counter[str]:
     return Counter(token.label for key in ids for token in stream.get(key, ()))
 
 

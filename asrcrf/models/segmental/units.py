@@ -2,14 +2,13 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
-from itertools import groupby
 from typing import Literal
 
 from asrcrf.data.lattice import EPSILON_NAME
-from asrcrf.data.lexicon import Lexicon, Pronunciation
+from asrcrf.data.lexicon import Lexicon
 from asrcrf.data.spelling import Speller
 from asrcrf.errors import InputError
 
@@ -22,7 +21,6 @@ _SILENT = re.compile(
     re.IGNORECASE,
 )
 _VARIANT_OR_POSITION = re.compile(r"(?<=.)(\(\d+\)|_[BIES])$")
-_JOINER = re.compile(r"[-_.+]")
 _STRAY_SHARE = 0.25  # Of a stream's tokens, which its lexicon may fail to account for.
 
 
@@ -51,7 +49,8 @@ class StreamLexicon:
     def pronunciations(self, word: str) -> tuple[Units, ...]:
         """No pronunciation at all marks a word that the lexicon lacks."""
         if word == EPSILON_NAME:
-            return (), (SILENCE,)
+            pauses = self.lexicon.entries.get(word, ())
+            return (), (SILENCE,), *(tuple(map(self.unit, one.phones)) for one in pauses)
         if self.kind == "words":
             return ((self.unit(word),),)
         variants = self.lexicon.entries.get(self.lexicon.find(word) or "", ())
@@ -78,82 +77,3 @@ class StreamLexicon:
     @cached_property
     def _speller(self) -> Speller:
         return Speller(frozenset(self.lexicon.phones))
-
-
-def stream_lexicon(
-    name: str, labels: Mapping[str, int], lexicon: Lexicon, given: Lexicon | None = None
-) -> StreamLexicon:
-    """The lexicon that accounts best for a stream's labels, which come with their counts.
-
-    `given` spells either words or phones in the stream's units. Without it, the units may be the
-    phones of `lexicon`, its words, or runs of its phones such as syllables.
-    """
-    candidates = []
-    for candidate in _candidates([one for one in labels if not is_silence(one)], lexicon, given):
-        if not candidate.strays(labels):
-            return candidate
-        candidates.append(candidate)
-    best = min(candidates, key=lambda candidate: candidate.strays(labels).total())
-    best.require_fit(name, labels)
-    return best
-
-
-def _candidates(
-    labels: Collection[str], lexicon: Lexicon, given: Lexicon | None
-) -> Iterator[StreamLexicon]:
-    if given is not None:
-        words = sum(given.find(word) is not None for word in lexicon.entries) / len(lexicon.entries)
-        phones = sum(_look_up(given, phone) is not None for phone in lexicon.phones)
-        spells_phones = phones / len(lexicon.phones) > words
-        yield StreamLexicon("units", _through(lexicon, given) if spells_phones else given)
-        return
-    yield StreamLexicon("units", lexicon)
-    yield StreamLexicon("words", lexicon)
-    unstressed = _respelled(lexicon, lambda phones: map(_unstressed, phones))
-    yield StreamLexicon("units", unstressed)
-    runs = {_JOINER.sub("", label).casefold(): label for label in labels}
-    for source in (lexicon, unstressed):
-        yield StreamLexicon("units", _respelled(source, lambda phones: _tiling(phones, runs)))
-
-
-def _unstressed(phone: str) -> str:
-    return phone.rstrip("0123456789") or phone
-
-
-def _look_up(table: Lexicon, phone: str) -> Units | None:
-    found = table.find(phone) or table.find(_unstressed(phone))
-    return table.entries[found][0].phones if found else None
-
-
-def _through(lexicon: Lexicon, table: Lexicon) -> Lexicon:
-    """Rewrite each phone by `table`. Equal neighbours merge, as they do in a detector's output."""
-
-    def rewrite(phones: Units) -> Iterable[str]:
-        units = (unit for phone in phones for unit in _look_up(table, phone) or (phone,))
-        return (unit for unit, _ in groupby(units))
-
-    return _respelled(lexicon, rewrite)
-
-
-def _tiling(phones: Units, runs: Mapping[str, str]) -> Units:
-    """Cover as many phones as can be with as few `runs` as can be. Other phones stand alone."""
-    best: list[tuple[int, int, Units]] = [(0, 0, ())]  # uncovered, count, units
-    for end in range(1, len(phones) + 1):
-        uncovered, count, units = best[-1]
-        ways = [(uncovered + 1, count + 1, (*units, phones[end - 1]))]
-        for start, (uncovered, count, units) in enumerate(best):
-            if run := runs.get("".join(phones[start:end]).casefold()):
-                ways.append((uncovered, count + 1, (*units, run)))
-        best.append(min(ways, key=lambda way: way[:2]))
-    return best[-1][2]
-
-
-def _respelled(lexicon: Lexicon, rewrite: Callable[[Units], Iterable[str]]) -> Lexicon:
-    return Lexicon(
-        {
-            word: tuple(
-                dict.fromkeys(Pronunciation(tuple(rewrite(one.phones))) for one in variants)
-            )
-            for word, variants in lexicon.entries.items()
-        }
-    )

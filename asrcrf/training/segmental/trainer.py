@@ -11,7 +11,7 @@ from asrcrf.data.lexicon import Lexicon
 from asrcrf.data.ngram import NgramModel
 from asrcrf.data.tables import itemize
 from asrcrf.errors import InputError
-from asrcrf.models.segmental.checks import check_evidence, check_fit, lexicons_of
+from asrcrf.models.segmental.checks import check_evidence, check_fit
 from asrcrf.models.segmental.custom import SegmentFeature, by_name
 from asrcrf.models.segmental.durations import estimate_durations
 from asrcrf.models.segmental.evidence import Evidence
@@ -30,6 +30,7 @@ from asrcrf.search.lattice.rescoring import LatticeLm
 from asrcrf.search.lattice.scales import UNSCALED
 from asrcrf.training.segmental.choosing import choose
 from asrcrf.training.segmental.language import LanguageModels, is_made_from
+from asrcrf.training.segmental.lexicons import lexicons_of
 from asrcrf.training.segmental.loss import Batch, Targets
 from asrcrf.training.segmental.settings import DEFAULTS, Settings
 from asrcrf.training.segmental.targets import (
