@@ -10,7 +10,7 @@ _HOMES = {
     "ChainCRF": "asrcrf.training.chain.estimator",
     "InputError": "asrcrf.errors",
     "fbank": "asrcrf.features.extraction",
-    "load": "asrcrf.recognition.saved",
+    "load": "asrcrf.recognition.loading",
     "mfcc": "asrcrf.features.extraction",
     "plp": "asrcrf.features.extraction",
     "Evidence": "asrcrf.models.segmental.evidence",

@@ -24,3 +24,14 @@ def read_speakers(path: Path) -> Speakers:
 
 def write_speakers(path: Path, speakers: Mapping[str, str]) -> None:
     write_lines(path, (f"{key} {speaker}" for key, speaker in speakers.items()))
+
+
+def deal_folds(speakers: Mapping[str, str], most: int) -> list[list[str]]:
+    """The ids of at most `most` folds, dealt by speaker, or by utterance if there is one speaker."""
+    if len(set(speakers.values())) == 1:
+        speakers = {key: key for key in speakers}
+    turn = {name: place % most for place, name in enumerate(sorted(set(speakers.values())))}
+    folds: list[list[str]] = [[] for _ in range(min(most, len(turn)))]
+    for key, speaker in speakers.items():
+        folds[turn[speaker]].append(key)
+    return folds

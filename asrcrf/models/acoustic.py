@@ -6,7 +6,10 @@ from typing import Any, ClassVar, Protocol, Self
 
 import numpy as np
 
+from asrcrf.data.ctm import Token
 from asrcrf.features.front_end import FrontEnd
+from asrcrf.search.graph import Graph
+from asrcrf.search.paths import phone_spans
 from asrcrf.search.topology import HmmSet
 
 
@@ -60,3 +63,7 @@ class AcousticModel:
             and np.isfinite(self.phone_bigram).all()
         ):
             raise ValueError("the parts of the acoustic model do not fit one another")
+
+    def timed_phones(self, graph: Graph, path: np.ndarray) -> tuple[Token, ...]:
+        spans = phone_spans(graph, self.hmms, path)
+        return spans.tokens(self.hmms.phones, self.front_end.frame_shift)

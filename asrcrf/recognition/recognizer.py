@@ -10,15 +10,19 @@ from typing import NamedTuple
 import numpy as np
 
 from asrcrf.data.audio import read_audio
+from asrcrf.data.ctm import Token
 from asrcrf.data.lexicon import Lexicon
 from asrcrf.data.ngram import NgramModel
 from asrcrf.models.acoustic import AcousticModel
 from asrcrf.search.arcs import NONE
 from asrcrf.search.beam import Beam, BestPath, best_path
 from asrcrf.search.graph import Graph, expand
+from asrcrf.search.paths import word_spans
 from asrcrf.search.phone_bigram import phone_loop
 from asrcrf.search.pronouncing import Pronouncer
 from asrcrf.search.word_graph import word_graph
+
+BEAM, MAX_ACTIVE = 16.0, 7000
 
 
 class Language(NamedTuple):
@@ -31,9 +35,9 @@ class Search:
     """A path scores `acoustic_scale * (frames + transitions) + LM + word_bonus * words`."""
 
     acoustic_scale: float
-    word_bonus: float
-    beam: float
-    max_active: int
+    word_bonus: float = 0.0
+    beam: float = BEAM
+    max_active: int = MAX_ACTIVE
 
     def __post_init__(self) -> None:
         finite = math.isfinite(self.acoustic_scale + self.word_bonus)
@@ -81,6 +85,14 @@ class Recognizer:
     def recognize(self, frames: np.ndarray) -> tuple[str, ...]:
         return self.words_along(self.best_path(self.model.scorer.scores(frames)))
 
+    def timed_words(self, frames: np.ndarray) -> tuple[Token, ...]:
+        path = self.best_path(self.model.scorer.scores(frames)).arcs
+        return word_spans(self.graph, path).tokens(self.words, self.model.front_end.frame_shift)
+
+    def timed_phones(self, frames: np.ndarray) -> tuple[Token, ...]:
+        path = self.best_path(self.model.scorer.scores(frames)).arcs
+        return self.model.timed_phones(self.graph, path)
+
     def best_path(self, scores: np.ndarray) -> BestPath:
         return best_path(
             self.graph, self.arc_weights, scores, self.search.acoustic_scale, self.search.pruning
@@ -112,6 +124,6 @@ def make_recognizer(model: AcousticModel, language: Language | None, search: Sea
     return Recognizer(model, graph, pronouncer.words, search, lambda: language)
 
 
-def phone_recognizer(model: AcousticModel, beam: float = 16.0) -> Recognizer:
+def phone_recognizer(model: AcousticModel, beam: float = BEAM) -> Recognizer:
     """A recogniser of phones that is not tuned: it has the model's own scale, and no bonus."""
-    return make_recognizer(model, None, Search(model.acoustic_scale, 0.0, beam, max_active=7000))
+    return make_recognizer(model, None, Search(model.acoustic_scale, beam=beam))

@@ -36,7 +36,7 @@ def save_model(folder: Path, model: AcousticModel) -> None:
 
 def load_model(folder: Path) -> AcousticModel:
     settings, arrays = read_stored(folder, "model")
-    with _reporting_damage(folder):
+    with reporting_damage(folder):
         return model_from_parts(settings, arrays)
 
 
@@ -86,7 +86,7 @@ def load_detectors(folder: Path) -> Detectors:
             return detectors
         raise InputError(f"{folder} is a model without detectors; give a frame CRF, such as `crf`")
     settings, arrays = read_stored(folder, "detectors")
-    with _reporting_damage(folder):
+    with reporting_damage(folder):
         return Detectors.from_parts(settings, arrays)
 
 
@@ -105,16 +105,14 @@ def save_recognizer(folder: Path, recognizer: Recognizer) -> None:
     write_stored(folder, "recognizer", settings, {"column": recognizer.graph.column, **arcs})
 
 
-def load(folder: Path | str) -> Recognizer:
-    """Load a recogniser that a recipe saved, such as `exp/demo/models/hcrf`."""
-    folder = Path(folder)
+def load_recognizer(folder: Path) -> Recognizer:
     settings, arrays = read_stored(folder, "recognizer")
     model = load_model(folder)
 
     def language() -> Language:
         return Language(read_lexicon(folder / _LEXICON), read_arpa(folder / _LM))
 
-    with _reporting_damage(folder):
+    with reporting_damage(folder):
         return Recognizer(
             model,
             Graph(arc_columns(**arrays_within("arcs.", arrays)), arrays["column"]),
@@ -130,7 +128,7 @@ def arrays_within(prefix: str, arrays: Mapping[str, np.ndarray]) -> dict[str, np
 
 
 @contextmanager
-def _reporting_damage(folder: Path) -> Iterator[None]:
+def reporting_damage(folder: Path) -> Iterator[None]:
     try:
         yield
     except (LookupError, TypeError, ValueError) as error:

@@ -1,9 +1,11 @@
 """What a path through a state graph says: which phones and words, on which frames."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
+from asrcrf.data.ctm import Token
 from asrcrf.search.arcs import NONE, WORD_BEGIN, WORD_END
 from asrcrf.search.graph import Graph
 from asrcrf.search.topology import HmmSet
@@ -15,6 +17,12 @@ class Spans(NamedTuple):
     unit: np.ndarray
     start: np.ndarray
     end: np.ndarray
+
+    def tokens(self, names: Sequence[str], frame_shift: float) -> tuple[Token, ...]:
+        return tuple(
+            Token(start * frame_shift, (end - start) * frame_shift, names[unit])
+            for unit, start, end in np.column_stack(self).tolist()
+        )
 
 
 def phone_spans(graph: Graph, hmms: HmmSet, path: np.ndarray) -> Spans:

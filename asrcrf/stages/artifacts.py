@@ -36,6 +36,8 @@ CODECS = {
     "AcousticModel": "asrcrf.stages.acoustic:ACOUSTIC_MODEL",
     "Detectors": "asrcrf.stages.detectors:DETECTORS",
     "NumpyArchive": "asrcrf.stages.detectors:NUMPY_ARCHIVE",
+    "Ensemble": "asrcrf.stages.two_pass:ENSEMBLE",
+    "TwoPass": "asrcrf.stages.two_pass:TWO_PASS",
     "Recognizer": "asrcrf.stages.decoding:RECOGNIZER",
     "Lattices": "asrcrf.stages.lattice_codecs:LATTICES",
     "LatticeStream": "asrcrf.stages.lattice_codecs:LATTICES",

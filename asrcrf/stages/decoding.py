@@ -1,6 +1,9 @@
 """Stages that make a recogniser and run it."""
 
-from typing import Annotated
+from collections.abc import Callable
+from typing import Annotated, TypeVar
+
+import numpy as np
 
 from asrcrf.data.lattice import Lattices, LatticeStream
 from asrcrf.data.lexicon import Lexicon
@@ -15,12 +18,21 @@ from asrcrf.parallel import map_in_order
 from asrcrf.progress import track
 from asrcrf.recognition import tuning
 from asrcrf.recognition.lattices import make_lattices
-from asrcrf.recognition.recognizer import Language, Recognizer, Search, make_recognizer
-from asrcrf.recognition.saved import load, save_recognizer
+from asrcrf.recognition.recognizer import (
+    BEAM,
+    MAX_ACTIVE,
+    Language,
+    Recognizer,
+    Search,
+    make_recognizer,
+)
+from asrcrf.recognition.saved import load_recognizer, save_recognizer
 from asrcrf.stages.acoustic import require_fit, require_same_utterances
 from asrcrf.stages.artifacts import Codec
 
-RECOGNIZER = Codec(load=load, save=save_recognizer)
+Heard = TypeVar("Heard")
+
+RECOGNIZER = Codec(load=load_recognizer, save=save_recognizer)
 
 
 def tune(
@@ -30,8 +42,8 @@ def tune(
     lexicon: Lexicon | None = None,
     lm: NgramModel | None = None,
     *,
-    beam: Annotated[float, Option("how far below the best a path may fall", 1)] = 16.0,
-    max_active: Annotated[int, Option("most states to keep at a frame", 1)] = 7000,
+    beam: Annotated[float, Option("how far below the best a path may fall", 1)] = BEAM,
+    max_active: Annotated[int, Option("most states to keep at a frame", 1)] = MAX_ACTIVE,
     normalisation: Normalisation = PLAIN,
 ) -> Recognizer:
     """Make a recogniser, with the acoustic scale and word bonus that suit a dev set.
@@ -49,9 +61,15 @@ def tune(
 
 def decode(recognizer: Recognizer, feats: Features) -> Transcripts:
     """Recognise every utterance."""
+    return Transcripts(hear_all(recognizer, recognizer.recognize, feats))
+
+
+def hear_all(
+    recognizer: Recognizer, hear: Callable[[np.ndarray], Heard], feats: Features
+) -> dict[str, Heard]:
     require_fit(recognizer.model, feats)
-    words = track(map_in_order(recognizer.recognize, feats.values()), "decoding", len(feats))
-    return Transcripts(dict(zip(feats, words, strict=True)))
+    heard = track(map_in_order(hear, feats.values()), "decoding", len(feats))
+    return dict(zip(feats, heard, strict=True))
 
 
 def decode_lattices(

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 
 from asrcrf.data.ctm import Token
 from asrcrf.data.lattice import Lattices
+from asrcrf.data.speakers import deal_folds
 
 Stream = Mapping[str, Sequence[Token]]
 
@@ -40,15 +41,7 @@ class Evidence:
         return (replace(self, lattices=shard) for shard in self.lattices.shards())
 
     def folds(self, most: int) -> list[list[str]]:
-        """Speakers dealt in turn into at most `most` folds; utterances if there is one speaker."""
-        owners = self.speaker_of
-        if len(set(owners.values())) == 1:
-            owners = {key: key for key in owners}
-        turn = {owner: place % most for place, owner in enumerate(sorted(set(owners.values())))}
-        folds: list[list[str]] = [[] for _ in range(min(most, len(turn)))]
-        for key, owner in owners.items():
-            folds[turn[owner]].append(key)
-        return folds
+        return deal_folds(self.speaker_of, most)
 
 
 def id_prefix(key: str) -> str:
