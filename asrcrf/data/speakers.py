@@ -27,7 +27,7 @@ def write_speakers(path: Path, speakers: Mapping[str, str]) -> None:
 
 
 def deal_folds(speakers: Mapping[str, str], most: int) -> list[list[str]]:
-    """The ids of at most `most` folds, dealt by speaker, or by utterance if there is one speaker."""
+    """The ids of at most `most` folds, dealt by speaker; by utterance if there is only one."""
     if len(set(speakers.values())) == 1:
         speakers = {key: key for key in speakers}
     turn = {name: place % most for place, name in enumerate(sorted(set(speakers.values())))}
