@@ -57,7 +57,7 @@ class _Planner:
         self._check(self.top)
         steps = {name: made for name, made in self.made.items() if not isinstance(made, Namespace)}
         for name, ((key, _), *_) in self.overrides.items():
-            if name not in steps:
+            if not any(_matches(step, name) for step in steps):
                 raise key.error(unknown("stage", name, steps))
         if wanted_system is not None and wanted_system not in self.top.systems:
             raise UsageError(unknown("system", wanted_system, self.top.systems))
@@ -167,7 +167,9 @@ class _Planner:
             raise op.error(unknown("op", op.text, OPS))
         stage = stage_of(op.text)
         links = tuple(link_inputs(stage, value, self._output))
-        given = [*_written_options(definition, scope), *self.overrides.get(name, ())]
+        given = list(_written_options(definition, scope))
+        for pattern in sorted(self.overrides, key=lambda pattern: pattern == name):
+            given += self.overrides[pattern] if _matches(name, pattern) else []
         return Step(name, stage, links, option_values(stage, definition, given))
 
     def _lookup(self, value: Value) -> Output | Mapping[str, Value]:
@@ -210,6 +212,11 @@ class _Planner:
             if score.kind != "Score":
                 raise parts[name].node.error(f"{name} must be a Score, but {score} is {score.kind}")
         return System(model, scores)
+
+
+def _matches(stage: str, pattern: str) -> bool:
+    """`*.hmm` is the stage hmm wherever it is: at the top, or in any group."""
+    return stage == pattern or (pattern.startswith("*.") and f".{stage}".endswith(pattern[1:]))
 
 
 def _written_options(definition: Table, scope: Scope) -> Iterator[tuple[Text, Value]]:

@@ -229,6 +229,19 @@ def test_a_group_is_used_twice_and_sees_its_callers_variables(plan, write):
     assert sources(steps(planned)["right.box"]) == {"note": "box", "extra": "box"}
 
 
+def test_a_star_sets_an_option_in_every_group(plan, write):
+    write("group.yaml", "stages: {box: {op: say}}\noutputs: {box: box}")
+    text = """
+        stages: {box: {op: say}, inbox: {op: say}, a: {use: group.yaml}, b: {use: group.yaml}}
+        outputs: {box: box, inbox: inbox, a: a.box, b: b.box}
+    """
+    planned = steps(plan(text, {"b.box.times": "3", "*.box.times": "2"}))
+    times = {name: step.values.get("times") for name, step in planned.items()}
+    assert times == {"box": 2, "a.box": 2, "b.box": 3, "inbox": None}
+    with pytest.raises(InputError, match="unknown stage"):
+        plan(text, {"*.ox.times": "2"})
+
+
 def test_a_recipe_builds_on_a_base_and_replaces_a_stage(plan, write):
     write(
         "base.yaml",

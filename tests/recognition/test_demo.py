@@ -16,6 +16,7 @@ from asrcrf.data.corpus import load_audio
 from asrcrf.data.tables import read_table
 from asrcrf.metrics.edits import count_errors
 from asrcrf.recognition.lattices import make_lattices
+from asrcrf.recognition.saved import load_recognizer
 from asrcrf.search.lattice.best import best_words
 from asrcrf.search.lattice.scales import Scales
 from asrcrf.stages.corpora import prepare_demo
@@ -81,7 +82,7 @@ def test_the_command_finishes_a_batch_with_a_bad_file_and_never_imports_torch(
 
 
 def test_the_best_path_of_a_lattice_is_the_decoders(run, spoken):
-    recognizer = asrcrf.load(run / "models" / "hmm")
+    recognizer = load_recognizer(run / "models" / "hmm")
     frames = {
         str(k): recognizer.model.front_end.apply(audio) for k, (_, audio) in enumerate(spoken)
     }
