@@ -11,14 +11,14 @@ from asrcrf.data.shards import Features
 from asrcrf.data.transcripts import Transcripts
 from asrcrf.errors import InputError
 from asrcrf.models.acoustic import AcousticModel
-from asrcrf.models.detectors import Affine, Detectors
+from asrcrf.models.detectors import Detectors
 from asrcrf.models.frame_crf import DetectorScorer
 from asrcrf.parallel import map_in_order
 from asrcrf.progress import track
-from asrcrf.search.topology import left_to_right, monophones
+from asrcrf.search.topology import HmmSet, left_to_right, monophones
 from asrcrf.stages.acoustic import loss_examples, require_features, require_versions
 from asrcrf.training.frame_crf.labelled import Design, FrameCrfSettings, fit_frame_crf
-from asrcrf.training.frame_crf.unaligned import UnalignedSchedule, train_unaligned
+from asrcrf.training.frame_crf.unaligned import UnalignedSchedule, hybrid_scorer, train_unaligned
 from asrcrf.training.segments import phones_in, segments_of
 from asrcrf.training.sequence_loss import SequenceLoss
 
@@ -39,20 +39,12 @@ def train_frame_crf(
     """
     require_features(detectors.front_end, detectors.dimension, feats)
     segments = segments_of(marks, feats, settings.states)
-    phones = tuple(sorted({*phones_in(segments.values()), *(like.hmms.phones if like else ())}))
+    phones = _with_phones_of(like, phones_in(segments.values()))
     outputs = map_in_order(lambda key: detectors.outputs(feats[key], settings.inputs), segments)
     inputs = dict(zip(segments, track(outputs, "detecting", len(segments)), strict=True))
     crf = fit_frame_crf(inputs, segments, phones, settings)
-    return AcousticModel(
-        detectors.front_end,
-        crf.hmms,
-        DetectorScorer(detectors, settings.inputs, crf.linear),
-        crf.transitions,
-        crf.phone_bigram,
-        like.silence if like else _silence_among(phones),
-        like.silence_probability if like else _SILENCE_PROBABILITY,
-        acoustic_scale=1.0,
-    )
+    scorer = DetectorScorer(detectors, settings.inputs, crf.linear)
+    return _model(crf.hmms, scorer, crf.transitions, crf.phone_bigram, like)
 
 
 def train_unaligned_crf(
@@ -61,6 +53,7 @@ def train_unaligned_crf(
     detectors: Detectors | None = None,
     init: AcousticModel | None = None,
     lexicon: Lexicon | None = None,
+    like: AcousticModel | None = None,
     perturbed: Sequence[Features] = (),
     *,
     design: Design,
@@ -68,11 +61,15 @@ def train_unaligned_crf(
 ) -> AcousticModel:
     """Train a frame CRF on transcripts alone, with the alignment hidden.
 
-    Give `detectors` to start from zero weights, or a frame CRF as `init`, which keeps its own
-    inputs and states. Without a lexicon, the transcripts are taken to be phones.
+    Give `detectors` to start from the phone detector's own opinion, or a frame CRF as `init`,
+    which keeps its inputs and states. Without a lexicon, the transcripts are taken to be phones.
+    `like` is as for train-frame-crf.
     """
     if detectors and not init:
-        init = _flat_crf(detectors, data, lexicon, design)
+        phones = set(lexicon.phones) if lexicon else set[str]().union(*data.values())
+        if lexicon and not _silences(phones):
+            phones |= _silences(detectors.members[-1].values)
+        init = _hybrid(detectors, phones, like, design)
     elif detectors or not init:
         raise InputError("give either `detectors` or `init`, and not both")
     if not isinstance(init.scorer, DetectorScorer) or init.hmms.tying.shape[2] > 1:
@@ -82,31 +79,42 @@ def train_unaligned_crf(
     # Transcripts that are phones hold their own silences.
     pronouncing = init if lexicon else replace(init, silence_probability=0.0)
     examples = loss_examples(pronouncing, loss, data, feats, lexicon)
-    return train_unaligned(init, loss, examples, perturbed, schedule)
+    return train_unaligned(init, loss, examples, perturbed, schedule, is_hybrid=bool(detectors))
 
 
-def _flat_crf(
-    detectors: Detectors, data: Transcripts, lexicon: Lexicon | None, design: Design
+def _hybrid(
+    detectors: Detectors, phones: Collection[str], like: AcousticModel | None, design: Design
 ) -> AcousticModel:
-    phones = set(lexicon.phones) if lexicon else set[str]().union(*data.values())
-    if not phones:
+    """The phone detector's outputs as the scores of HMMs whose transitions are all free."""
+    if not (phones := _with_phones_of(like, phones)):
         raise InputError("every transcript is empty, so there is nothing to train")
-    silence = _silence_among(phones)
-    if lexicon and not silence and (silence := _silence_among(detectors.members[-1].values)):
-        phones.add(silence)
-    hmms = monophones(sorted(phones), [left_to_right(design.states)] * len(phones))
-    linear = Affine.checked(np.zeros((detectors.width, hmms.columns)), np.zeros(hmms.columns))
+    hmms = monophones(phones, [left_to_right(design.states)] * len(phones))
+    scorer, transitions = hybrid_scorer(detectors, phones, design), np.zeros(len(hmms.transitions))
+    return _model(hmms, scorer, transitions, np.zeros((len(phones) + 1,) * 2), like)
+
+
+def _model(
+    hmms: HmmSet,
+    scorer: DetectorScorer,
+    transitions: np.ndarray,
+    phone_bigram: np.ndarray,
+    like: AcousticModel | None,
+) -> AcousticModel:
     return AcousticModel(
-        detectors.front_end,
+        scorer.detectors.front_end,
         hmms,
-        DetectorScorer(detectors, design.inputs, linear),
-        hmms.normalise(np.ones(len(hmms.transitions))),
-        np.full((len(phones) + 1,) * 2, -np.log(len(phones) + 1)),
-        silence,
-        _SILENCE_PROBABILITY,
+        scorer,
+        transitions,
+        phone_bigram,
+        like.silence if like else min(_silences(hmms.phones), default=None),
+        like.silence_probability if like else _SILENCE_PROBABILITY,
         acoustic_scale=1.0,
     )
 
 
-def _silence_among(phones: Collection[str]) -> str | None:
-    return min((phone for phone in phones if phone.casefold() == "sil"), default=None)
+def _with_phones_of(like: AcousticModel | None, phones: Collection[str]) -> tuple[str, ...]:
+    return tuple(sorted({*phones, *(like.hmms.phones if like else ())}))
+
+
+def _silences(phones: Collection[str]) -> set[str]:
+    return {phone for phone in phones if phone.casefold() == "sil"}

@@ -4,6 +4,7 @@ vars:
   data: {help: "a stage with the outputs train, dev and test, and train-marks and so on"}
   replace: {default: "", help: "rules OLD=NEW, applied to both sides before scoring"}
   ignore: {default: "", help: phones that are not scored}
+  alignment: {default: hidden, choices: [hidden, given], help: "how `crf` is trained"}
   attributes: {default: english, help: a shipped table of attributes; empty for none}
   attribute-table: {default: "", help: a table of phones and attributes of your own}
 
@@ -28,6 +29,13 @@ stages:
     op: score-detectors
     in: {detectors: detectors, marks: $data.dev-marks, feats: feats.dev}
   crf:
+    op: train-unaligned-crf
+    in:
+      data: $data.train
+      feats: feats.train
+      detectors: detectors
+      perturbed: [feats.low, feats.high]
+  chain-crf:
     op: train-frame-crf
     in: {detectors: detectors, marks: $data.train-marks, feats: feats.train}
 
@@ -36,7 +44,12 @@ stages:
     with: {model: hmm, feats: feats, dev: $data.dev, test: $data.test, unit: phone}
   crf-results:
     use: groups/evaluate
-    with: {model: crf, feats: feats, dev: $data.dev, test: $data.test, unit: phone}
+    with:
+      model: {$alignment: {hidden: crf, given: chain-crf}}
+      feats: feats
+      dev: $data.dev
+      test: $data.test
+      unit: phone
   hcrf-results:
     use: groups/evaluate
     with: {model: hcrf, feats: feats, dev: $data.dev, test: $data.test, unit: phone}
@@ -59,3 +72,5 @@ systems:
   crf: crf-results
   hmm-classify: hmm-classified
   hcrf-classify: hcrf-classified
+
+outputs: {detector-accuracy: detector-accuracy}

@@ -7,23 +7,29 @@ from typing import Annotated, Any, cast
 import numpy as np
 
 from asrcrf.models.acoustic import AcousticModel
-from asrcrf.models.detectors import Affine
+from asrcrf.models.detectors import Affine, Detectors
 from asrcrf.models.frame_crf import DetectorScorer
 from asrcrf.options import Option
-from asrcrf.training.examples import Example, spans
+from asrcrf.search.paths import phone_spans
+from asrcrf.search.phone_bigram import estimate_bigram
+from asrcrf.training.examples import Example, align, spans
+from asrcrf.training.frame_crf.labelled import Design
 from asrcrf.training.sequence_loss import SequenceLoss
 from asrcrf.training.stochastic import BatchSchedule, minimise_by_batches
 
 _SAMPLE_UTTERANCES = 64
 _LEAST_VARIANCE = 0.01  # Of the mean variance: a direction below this is not fully whitened.
-_DROPOUT_FRAMES = 20
+# Where training starts. Neighbouring frames say much the same, so a log posterior counts under 1.
+_LOG_WEIGHT, _FLAG_WEIGHT, _PRIOR_WEIGHT, _LEAST_PRIOR = 0.6, 4.0, 0.3, 0.05
 
 
 @dataclass(frozen=True)
 class UnalignedSchedule(BatchSchedule):
     epochs: Annotated[int, Option("passes over the speech", 1)] = 2
-    learning_rate: Annotated[float, Option("Adam's step", 0, 1)] = 0.01
-    dropout: Annotated[float, Option("share of features hidden, for 20 frames at a time", 0, 1)] = 0
+    learning_rate: Annotated[float, Option("Adam's step", 0, 1)] = 0.001
+    margin: Annotated[float, Option("head start of a rival for each frame that differs", 0, 10)] = (
+        0.8
+    )
     beam: Annotated[float, Option("for the sums over paths", 5)] = 25.0
 
 
@@ -38,10 +44,12 @@ class UnalignedObjective:
         start: AcousticModel,
         loss: SequenceLoss,
         sample: Sequence[np.ndarray],
-        dropout: float = 0.0,
+        references: Mapping[str, np.ndarray],
+        margin: float,
     ) -> None:
-        """`sample` has the frames of some utterances."""
-        self._start, self._loss, self._dropout = start, loss, dropout
+        """`sample` has the frames of some utterances, and `references` each frame's column."""
+        self._start, self._loss = start, loss
+        self._references, self._margin = references, margin
         self._scorer = scorer = cast(DetectorScorer, start.scorer)
         self._basis = _whitening(np.concatenate([*map(scorer.inputs, sample)]))
         self._cuts = np.cumsum([len(self._basis) * scorer.columns, len(start.transitions)])
@@ -62,13 +70,13 @@ class UnalignedObjective:
     ) -> tuple[Any, ...]:
         """The loss of some examples, and its gradient with respect to the model's own weights."""
         scorer, bigram = cast(DetectorScorer, model.scorer), model.phone_bigram.ravel()
-        random = np.random.default_rng(seed)
-        inputs = np.concatenate(
-            [scorer.inputs(self._hide(each.frames, random)) for each in examples]
-        )
+        inputs = np.concatenate([scorer.inputs(example.frames) for example in examples])
         scores = scorer.linear(inputs)
+        margins = np.full_like(scores, self._margin)
+        reference = np.concatenate([self._references[example.id] for example in examples])
+        margins[np.arange(len(scores)), reference] = 0
         losses = [
-            self._loss(example.graph, scores[span], model.transitions, bigram)
+            self._loss(example.graph, scores[span], model.transitions, bigram, margins[span])
             for example, span in zip(examples, spans(examples), strict=True)
         ]
         values, shares, transitions, pairs = zip(*losses, strict=True)
@@ -83,12 +91,6 @@ class UnalignedObjective:
         """Carry the gradient of `measure` back to the offsets."""
         return np.concatenate([(self._basis.T @ linear).ravel(), transitions, bigram])
 
-    def _hide(self, frames: np.ndarray, random: np.random.Generator) -> np.ndarray:
-        """Make the detectors as unsure of their training speech as they will be of other speech."""
-        hidden = random.random((len(frames) // _DROPOUT_FRAMES + 1, frames.shape[1]))
-        hidden = np.repeat(hidden < self._dropout, _DROPOUT_FRAMES, axis=0)[: len(frames)]
-        return np.where(hidden, self._scorer.detectors.centre, frames)
-
 
 def train_unaligned(
     start: AcousticModel,
@@ -96,10 +98,52 @@ def train_unaligned(
     examples: Sequence[Example],
     perturbed: Sequence[Mapping[str, np.ndarray]],
     schedule: UnalignedSchedule,
+    is_hybrid: bool,
 ) -> AcousticModel:
+    """A first alignment gives the frames that margins are measured from, and a hybrid's priors."""
+    references, strings = {}, []
+    for example, path in zip(examples, align(start, examples), strict=True):
+        references[example.id] = example.graph.columns_along(path)
+        strings.append(phone_spans(example.graph, start.hmms, path).unit)
+    if is_hybrid:
+        start = _with_priors(start, np.concatenate([*references.values()]), strings)
     sample = [each.frames for each in examples[:: len(examples) // _SAMPLE_UTTERANCES + 1]]
-    objective = UnalignedObjective(start, loss, sample, schedule.dropout)
+    objective = UnalignedObjective(start, loss, sample, references, schedule.margin)
     return objective.model(minimise_by_batches(objective, examples, perturbed, schedule))
+
+
+def hybrid_scorer(detectors: Detectors, phones: Sequence[str], design: Design) -> DetectorScorer:
+    """Score each state by the phone detector's output for the part of the phone that it covers.
+
+    A phone that the detector does not know scores the mean of those outputs.
+    """
+    detector, states = detectors.members[-1], design.states
+    size = len(detector.values) * detector.parts
+    shares = np.full((size, len(phones), states), 1 / size)
+    parts = ((np.arange(states) + 0.5) * detector.parts / states).astype(int)
+    for number, phone in enumerate(phones):
+        if phone in detector.values:
+            first = detector.values.index(phone) * detector.parts
+            shares[:, number] = np.eye(size)[:, first + parts]
+    weights = np.pad(shares.reshape(size, -1), ((detectors.width - size, 0), (0, 0)))
+    weights *= _FLAG_WEIGHT if design.inputs in ("posterior", "binary") else _LOG_WEIGHT
+    biases = np.zeros(weights.shape[1])
+    if design.inputs == "klt":
+        weights = detectors.klt.weights.T @ weights
+        biases = -detectors.klt.biases @ weights
+    return DetectorScorer(detectors, design.inputs, Affine.checked(weights, biases))
+
+
+def _with_priors(
+    hybrid: AcousticModel, columns: np.ndarray, strings: Sequence[np.ndarray]
+) -> AcousticModel:
+    """Discount the states that are common in an alignment, and take up its phone bigram."""
+    scorer = cast(DetectorScorer, hybrid.scorer)
+    counts = np.bincount(columns, minlength=scorer.columns)
+    discount = _PRIOR_WEIGHT * np.log(counts / counts.mean() + _LEAST_PRIOR)
+    linear = Affine.checked(scorer.linear.weights, scorer.linear.biases - discount)
+    bigram = estimate_bigram(len(hybrid.hmms.phones), strings)
+    return replace(hybrid, scorer=replace(scorer, linear=linear), phone_bigram=bigram)
 
 
 def _whitening(inputs: np.ndarray) -> np.ndarray:
