@@ -23,6 +23,8 @@ from asrcrf.search.graph import Graph
 
 WIDEST_PLAIN_BEAM = 300.0
 _SMALLEST_SAFE = 1e-290
+_QUICK_CELLS = 1 << 22  # Frames times nodes, up to which the full sum costs little.
+_WIDENINGS = (1, 4, 16, 64, 256)
 
 
 class Posteriors(NamedTuple):
@@ -39,18 +41,26 @@ def forward_backward(
     """Sum over paths, given arc `weights` and (frames, columns) `scores` in natural log.
 
     Partial paths more than `beam` below the best are dropped. If none then reaches the end, the
-    sum is done again in full.
+    sum is done again in full or, for a long utterance, first with wider and wider beams.
     """
     graph.check(weights, scores)
+    is_long = len(scores) * len(graph.column) > _QUICK_CELLS
+    widths = [beam * factor for factor in _WIDENINGS] if is_long else [beam]
+    for width in sorted({*widths, math.inf}):
+        if (found := _sum_within(graph, weights, scores, width)).total > -math.inf:
+            break
+    return found
+
+
+def _sum_within(graph: Graph, weights: np.ndarray, scores: np.ndarray, beam: float) -> Posteriors:
     structure = graph.first_arc, graph.targets, graph.column
-    if beam <= WIDEST_PLAIN_BEAM:
-        offset, plain = _below_peaks(scores)
-        np.exp(plain, out=plain)
-        total, columns, arcs = _sum_paths(*structure, np.exp(weights), plain, math.exp(-beam), None)
-        if total > -math.inf:
-            return Posteriors(total + offset, columns, arcs)
-    logs = np.ascontiguousarray(scores, np.float64)
-    return Posteriors(*_sum_paths(*structure, weights.astype(np.float64), logs, -math.inf, True))
+    if beam > WIDEST_PLAIN_BEAM:
+        logs = np.ascontiguousarray(scores, np.float64)
+        return Posteriors(*_sum_paths(*structure, weights.astype(np.float64), logs, -beam, True))
+    offset, plain = _below_peaks(scores)
+    np.exp(plain, out=plain)
+    total, columns, arcs = _sum_paths(*structure, np.exp(weights), plain, math.exp(-beam), None)
+    return Posteriors(total + offset, columns, arcs)
 
 
 @vector_kernel

@@ -1,4 +1,5 @@
 import math
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -121,3 +122,18 @@ def test_nothing_out_of_bounds_reaches_a_kernel():
             Graph(arcs, graph.column)
     with pytest.raises(ValueError, match="cycle"):
         expand(arc_table([Arc(0, 1, 0), Arc(1, 2, NONE), Arc(2, 1, NONE), Arc(2, 3, 0)]), HMMS)
+
+
+def test_a_long_utterance_that_loses_the_end_is_not_summed_in_full():
+    hmms = monophones("ab", [left_to_right(1)] * 2)
+    graph, weights = chain([0, 1] * 1000, hmms)
+    scores = np.tile(np.float32([[0, -30], [-30, 0]]), (1000, 1))
+    scores[1001] = 0, -100  # The only complete path falls behind here.
+    forward_backward(graph, weights, scores[:4], 50.0)  # Compiling takes memory too.
+    tracemalloc.start()
+    found = forward_backward(graph, weights, scores, 50.0)
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert found.total == pytest.approx(-100)
+    np.testing.assert_allclose(found.columns, np.tile(np.eye(2), (1000, 1)), atol=1e-6)
+    assert peak < 8 * len(scores) * len(graph.column) / 2
