@@ -29,7 +29,8 @@ def read_stored(folder: Path, kind: str) -> tuple[dict[str, Any], dict[str, np.n
     """Return the settings and arrays that `write_stored` wrote."""
     path = folder / f"{kind}.json"
     if not path.is_file():
-        raise InputError(f"{folder} holds no {kind}: {path.name} is missing")
+        reason = f"{path.name} is missing" if folder.is_dir() else "there is no such folder"
+        raise InputError(f"{folder} holds no {kind}: {reason}")
     try:
         settings = json.loads(path.read_bytes())
         version = settings.pop("version")

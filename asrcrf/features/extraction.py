@@ -75,7 +75,7 @@ def _check_samples(samples: np.ndarray, options: MelOptions, name: str) -> None:
     if options.frame_count(len(samples)) == 0 or len(samples) == 0:
         raise InputError(
             f"{name} is too short for one frame: it has {len(samples)} samples, and a frame has "
-            f"{options.frame_samples}"
+            f"{options.frame_samples}; leave it out"
         )
     peak = max(-float(samples.min()), float(samples.max())) if samples.dtype.kind == "f" else None
     if peak is not None and not math.isfinite(peak):

@@ -77,9 +77,11 @@ class FrontEnd:
                 if setting not in _INCIDENTAL and value != its[setting]
             ]
         if differences:
+            listed = "; ".join(differences)
+            cure = " (naming a sample-frequency resamples)" if "sample-frequency" in listed else ""
             raise InputError(
-                f"{name} and {other_name} have different front ends: {'; '.join(differences)}. "
-                "Make both with the same feature settings"
+                f"{name} and {other_name} have different front ends: {listed}. "
+                f"Make both with the same feature settings{cure}"
             )
 
     def to_settings(self) -> dict[str, Any]:

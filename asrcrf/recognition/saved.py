@@ -106,6 +106,11 @@ def save_recognizer(folder: Path, recognizer: Recognizer) -> None:
 
 
 def load_recognizer(folder: Path) -> Recognizer:
+    if folder.is_dir() and not (folder / "recognizer.json").exists():
+        raise InputError(
+            f"{folder} holds no recognizer; give a recipe's DIR/models/SYSTEM, "
+            "or what `asrcrf tune` makes of an acoustic model"
+        )
     settings, arrays = read_stored(folder, "recognizer")
     model = load_model(folder)
 

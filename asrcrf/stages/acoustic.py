@@ -167,7 +167,7 @@ def require_same_utterances(data: Mapping[str, object], feats: Features) -> None
     problems = [f"{key} has no features" for key in data if key not in feats.lengths]
     problems += [f"{key} has no transcript" for key in feats if key not in data]
     if problems:
-        heading = "the transcripts and the features must be of the same utterances"
+        heading = "transcripts and features must be of the same utterances; add or remove these"
         raise InputError(itemize(heading, problems))
 
 
@@ -177,6 +177,11 @@ def _pronounced(
     require_fit(model, feats)
     require_same_utterances(data, feats)
     phones = model.hmms.phones
-    lexicon = lexicon or phone_lexicon(phones)
-    transcripts = lexicon.respell({key: data[key] for key in feats})
-    return Pronouncer(lexicon, phones, model.silence, model.silence_probability), transcripts
+    known = lexicon or phone_lexicon(phones)
+    try:
+        transcripts = known.respell({key: data[key] for key in feats})
+    except InputError as error:
+        if lexicon is None:
+            error.add_note("Without `lexicon`, transcripts must be in the model's phones; give one")
+        raise
+    return Pronouncer(known, phones, model.silence, model.silence_probability), transcripts

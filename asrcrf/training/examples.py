@@ -94,10 +94,17 @@ def align(model: AcousticModel, examples: Iterable[Example]) -> Iterator[np.ndar
 
 @kernel
 def _fewest_frames(first_arc: np.ndarray, targets: np.ndarray) -> int:
-    """One sweep is enough, since a transcript's nodes are in the order of time."""
+    """The length of the shortest path that reads a frame, as an empty transcript's silence must.
+
+    One sweep is enough, since a transcript's nodes are in the order of time.
+    """
     fewest = np.full(len(first_arc) // 2, 1 << 40)
-    fewest[0] = 0
-    for run in range(len(first_arc) - 1):
-        for arc in range(first_arc[run], first_arc[run + 1]):
-            fewest[targets[arc]] = min(fewest[targets[arc]], fewest[run // 2] + 1 - run % 2)
+    is_free = np.zeros(len(fewest), np.bool_)  # Reached without reading any frame.
+    is_free[0] = True
+    for node in range(len(fewest)):
+        for target in targets[first_arc[2 * node] : first_arc[2 * node + 1]]:
+            fewest[target] = min(fewest[target], 1 if is_free[node] else fewest[node] + 1)
+        for target in targets[first_arc[2 * node + 1] : first_arc[2 * node + 2]]:
+            fewest[target] = min(fewest[target], fewest[node])
+            is_free[target] |= is_free[node]
     return fewest[-1]

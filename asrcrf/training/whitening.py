@@ -14,6 +14,7 @@ from dataclasses import replace
 import numpy as np
 
 from asrcrf.compiled import vector_kernel
+from asrcrf.errors import InputError
 from asrcrf.models.gaussians import Gaussians, split_moments
 
 _ROOT_TWO = np.sqrt(2.0)
@@ -29,6 +30,8 @@ class Whitened:
     def gaussians(self, offsets: np.ndarray) -> Gaussians:
         widening = (1 - self._remainder(offsets)) / 2
         weights = _weights(self._start.weights, self._means, self._gains, offsets, widening)
+        if not np.isfinite(weights).all():
+            raise InputError("training diverged; lower learning-rate, or raise l2")
         weights *= self._scale
         return replace(self._start, weights=weights)
 
