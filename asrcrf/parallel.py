@@ -34,6 +34,11 @@ def threads(jobs: int) -> Iterator[None]:
             executor.shutdown(cancel_futures=True)
 
 
+def runs_of(size: int, items: Sequence[Piece]) -> list[Sequence[Piece]]:
+    """Cut `items` into pieces of `size`; the last may be shorter."""
+    return [items[start : start + size] for start in range(0, len(items), size)]
+
+
 def map_in_order(function: Callable[[Piece], Result], pieces: Iterable[Piece]) -> Iterator[Result]:
     """Yield `function(piece)` for each piece, holding only a few results at a time."""
     pool = _pool.get()

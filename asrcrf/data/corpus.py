@@ -15,7 +15,7 @@ from asrcrf.data.audio import Audio, AudioReader, open_audio
 from asrcrf.data.commands import Command
 from asrcrf.data.tables import itemize
 from asrcrf.errors import InputError
-from asrcrf.parallel import map_in_order
+from asrcrf.parallel import map_in_order, runs_of
 
 logger = logging.getLogger(__name__)
 
@@ -127,9 +127,7 @@ def check_corpus(
 
     Only headers are read, though commands have to run.
     """
-    groups = list(_by_source(corpus.utterances).values())
-    starts = range(0, len(groups), _RECORDINGS_PER_PIECE)
-    pieces = (groups[start : start + _RECORDINGS_PER_PIECE] for start in starts)
+    pieces = runs_of(_RECORDINGS_PER_PIECE, list(_by_source(corpus.utterances).values()))
     extents: dict[str, Extent] = {}
     problems: list[str] = []
     for found, wrong in map_in_order(lambda piece: _survey(piece, channel), pieces):

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from asrcrf.errors import InputError
-from asrcrf.parallel import map_in_order
+from asrcrf.parallel import map_in_order, runs_of
 
 # Some file systems keep times to 2 s, so a file younger than that could change unnoticed.
 _SETTLED_NANOSECONDS = 2_000_000_000
@@ -43,9 +43,7 @@ class Digests:
         return dict(zip(names, self.of_files(path / name for name in names), strict=True))
 
     def of_files(self, paths: Iterable[Path | str]) -> list[str]:
-        files = list(paths)
-        starts = range(0, len(files), _FILES_PER_PIECE)
-        pieces = (files[start : start + _FILES_PER_PIECE] for start in starts)
+        pieces = runs_of(_FILES_PER_PIECE, list(paths))
         hashed = map_in_order(lambda piece: list(map(self._of_file, piece)), pieces)
         return [digest for piece in hashed for digest in piece]
 
