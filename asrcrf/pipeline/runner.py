@@ -67,7 +67,13 @@ def _batches(plan: Plan, wanted: str | None) -> list[list[Step]]:
     batches = [system.steps() for name, system in plan.systems.items() if wanted in (None, name)]
     if wanted is None and plan.outputs:
         batches.append(lineage(output.step for output in plan.outputs.values()))
-    return batches
+    return list(map(_features_first, batches))
+
+
+def _features_first(steps: list[Step]) -> list[Step]:
+    """Faults in the audio of any set then show before training starts."""
+    features = (step for step in steps if "FeatureStream" in step.stage.outputs.values())
+    return lineage([*sorted(features, key=lambda step: len(lineage([step]))), *steps])
 
 
 def _heading(step: Step, steps: list[Step]) -> str:
