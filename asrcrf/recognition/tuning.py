@@ -6,6 +6,7 @@ is decoded next, until it is one that has been decoded already.
 """
 
 import logging
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial, reduce
@@ -17,7 +18,7 @@ import numpy as np
 from asrcrf.data.shards import Features
 from asrcrf.metrics.edits import count_errors
 from asrcrf.metrics.normalisation import Normalisation
-from asrcrf.parallel import map_in_order
+from asrcrf.parallel import map_in_order, runs_of
 from asrcrf.progress import track
 from asrcrf.recognition.recognizer import Recognizer
 from asrcrf.search.arcs import NONE
@@ -31,6 +32,7 @@ _FIRST_POINTS = [
     (_CENTRE[0] + up, _CENTRE[1] + on) for up, on in ((-3, 0), (0, 5), (3, 0), (0, -3))
 ]
 _MOST_ROUNDS = 10
+_PIECE_UTTERANCES = 4  # Finer than shards, since a dev set may have only a few of those.
 
 
 class _Candidate(NamedTuple):
@@ -47,6 +49,9 @@ def tune(
     normalisation: Normalisation,
 ) -> Recognizer:
     references = normalisation.apply_to_all(references)
+    if not _count_recognisable(recognizer, references, normalisation):
+        log.warning("dev has no word that can be recognised, so the search is left untuned")
+        return recognizer
     scales = recognizer.model.acoustic_scale * _SCALE_FACTORS
 
     def at(point: tuple[int, int]) -> Recognizer:
@@ -65,9 +70,9 @@ def tune(
 
     pools: dict[str, list[_Candidate]] = {key: [] for key in features}
     decoded: list[tuple[int, int]] = []
-    points = _FIRST_POINTS
+    points, pieces = _FIRST_POINTS, runs_of(_PIECE_UTTERANCES, features.ids)
     for _ in track(range(_MOST_ROUNDS), "tuning"):
-        for found in map_in_order(partial(decode, [*map(at, points)]), _pieces(features)):
+        for found in map_in_order(partial(decode, [*map(at, points)]), pieces):
             for key, candidates in found.items():
                 pools[key] += candidates
         decoded += points
@@ -87,9 +92,22 @@ def tune(
     return tuned
 
 
-def _pieces(features: Features) -> list[tuple[str, ...]]:
-    """Finer than shards, since a dev set may have only a few of those."""
-    return [features.ids[start : start + 4] for start in range(0, len(features), 4)]
+def _count_recognisable(
+    recognizer: Recognizer, references: Mapping[str, Sequence[str]], rules: Normalisation
+) -> int:
+    """Count the reference tokens that the graph can write, and warn of the others."""
+    written = np.setdiff1d(recognizer.graph.arcs["word"], NONE)
+    known = set(rules.apply([recognizer.words[word] for word in written.tolist()]))
+    tokens = [token for words in references.values() for token in words]
+    unknown = Counter(token for token in tokens if token not in known)
+    if unknown:
+        log.warning(
+            "%d of %d dev words (%.1f%%) cannot be recognised, as %s lacks them: %s",
+            *(unknown.total(), len(tokens), 100 * unknown.total() / len(tokens)),
+            "the lexicon or the LM" if recognizer.language else "the model",
+            " ".join(token for token, _ in unknown.most_common(20)),
+        )
+    return len(tokens) - unknown.total()
 
 
 def _candidate(

@@ -29,6 +29,7 @@ from asrcrf.recognition.recognizer import (
 from asrcrf.recognition.saved import load_recognizer, save_recognizer
 from asrcrf.stages.acoustic import require_fit, require_same_utterances
 from asrcrf.stages.artifacts import Codec
+from asrcrf.stages.scoring import as_recognised
 
 Heard = TypeVar("Heard")
 
@@ -54,9 +55,23 @@ def tune(
         raise InputError("give both a lexicon and an LM to recognise words, or neither for phones")
     require_fit(model, feats)
     require_same_utterances(data, feats)
-    language = None if lexicon is None or lm is None else Language(lexicon, lm)
+    language = None
+    if lexicon and lm:
+        data = as_recognised(data, lexicon)
+        language = Language(_without_pauses(lexicon, model, data), lm)
     search = Search(model.acoustic_scale, 0.0, beam, max_active)
     return tuning.tune(make_recognizer(model, language, search), feats, data, normalisation)
+
+
+def _without_pauses(lexicon: Lexicon, model: AcousticModel, data: Transcripts) -> Lexicon:
+    """A word for silence, such as Kaldi's `!SIL`, is an insertion unless transcripts write it."""
+    written = set[str]().union(*data.values())
+    entries = {
+        word: variants
+        for word, variants in lexicon.entries.items()
+        if word in written or any(variant.phones != (model.silence,) for variant in variants)
+    }
+    return Lexicon(entries) if entries else lexicon
 
 
 def decode(recognizer: Recognizer, feats: Features) -> Transcripts:

@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated
 
+from asrcrf.data.lexicon import Lexicon
+from asrcrf.data.ngram import SENTENCE_MARKS
 from asrcrf.data.stored import read_stored, write_stored
 from asrcrf.data.tables import itemize, read_table, write_lines, write_table
 from asrcrf.data.transcripts import Transcripts
@@ -25,6 +27,7 @@ _GAP = "***"
 def score(
     ref: Transcripts,
     hyp: Transcripts,
+    lexicon: Lexicon | None = None,
     *,
     normalisation: Normalisation = PLAIN,
     convention: Annotated[
@@ -33,7 +36,12 @@ def score(
     unit: Annotated[str, Option("What a token is called in the result")] = "word",
     seed: Annotated[int, Option("Seed of the bootstrap interval", minimum=0)] = 0,
 ) -> Score:
-    """Count the errors of hypotheses against references, given as Kaldi text or sclite trn."""
+    """Count the errors of hypotheses against references, given as Kaldi text or sclite trn.
+
+    Given the recogniser's lexicon, references take its spelling and lose `<s>` and `</s>`.
+    """
+    if lexicon:
+        ref = as_recognised(ref, lexicon)
     result = score_transcripts(ref, hyp, normalisation, convention=convention, unit=unit, seed=seed)
     if result.missing:
         heading = f"{len(result.missing)} of {len(ref)} references have no hypothesis"
@@ -41,6 +49,16 @@ def score(
     _warn_of_letter_case(result)
     log.info("%s", "\n".join(_summary_lines(result)))
     return result
+
+
+def as_recognised(references: Transcripts, lexicon: Lexicon) -> Transcripts:
+    """The references as a recogniser with `lexicon` would write them. Unknown words stay."""
+    return Transcripts(
+        {
+            key: tuple(lexicon.find(word) or word for word in words if word not in SENTENCE_MARKS)
+            for key, words in references.items()
+        }
+    )
 
 
 def _warn_of_letter_case(result: Score) -> None:

@@ -22,11 +22,11 @@ stages:
 
   score-dev:
     op: score
-    in: {ref: $dev, hyp: decode-dev}
+    in: {ref: $dev, hyp: decode-dev, lexicon: $lexicon}
     with: {replace: $replace, ignore: $ignore, unit: $unit}
   score-test:
     op: score
-    in: {ref: $test, hyp: decode-test}
+    in: {ref: $test, hyp: decode-test, lexicon: $lexicon}
     with: {replace: $replace, ignore: $ignore, unit: $unit}
 
 outputs: {model: tune, dev: score-dev, test: score-test}

@@ -193,6 +193,21 @@ def test_an_utterance_too_short_to_align_is_named_and_left_out(tmp_path, caplog)
     assert set(decode(tune(hmm, data, feats, LEXICON, LM), feats)) == set(data)
 
 
+def test_an_empty_transcript_needs_the_frames_of_one_silence(tmp_path, caplog):
+    extra = {"click": ((), np.zeros((2, 3))), "pause": ((), np.zeros((3, 3)))}
+    data, feats, _ = toy_set(tmp_path, 20, 0, extra=extra)
+    hmm = train_hmm(data, feats, LEXICON, schedule=QUICK)
+    train_hcrf(hmm, data, feats, LEXICON, schedule=HiddenCrfSchedule(epochs=1))
+    assert "click: 2 frames are too few; its transcript needs 3" in caplog.text
+    assert "pause" not in caplog.text
+
+
+def test_weights_that_overflow_are_blamed_on_the_learning_rate():
+    objective, _ = TinyHmm(0).objective(scale=1.0)
+    with pytest.raises(InputError, match="diverged; lower learning-rate"):
+        objective.model(np.full(objective.size, -100.0))
+
+
 def test_training_refuses_to_leave_out_many_utterances(tmp_path):
     data, feats, _ = toy_set(tmp_path, 3, 0, extra={"short": (("CAB",), np.zeros((2, 3)))})
     with pytest.raises(InputError, match=r"1 of 4 utterances cannot be aligned(.|\n)*short"):
@@ -218,6 +233,8 @@ def test_mismatched_inputs_are_named(noisy, tmp_path):
         train_hmm(dev_data, feats, LEXICON, schedule=QUICK)
     with pytest.raises(InputError, match="utterance u000 has"):
         train_hcrf(hmm, data, feats, LEXICON, [dev_feats], schedule=HiddenCrfSchedule())
+    with pytest.raises(InputError, match="Without `lexicon`"):
+        train_hcrf(hmm, data, feats, schedule=HiddenCrfSchedule())
     wide = toy_set(tmp_path, 0, 0, extra={"u": (("BA",), np.ones((20, 4)))})
     with pytest.raises(InputError, match="4 dimensions, but the model takes 3"):
         tune(hmm, *wide[:2], LEXICON, LM)
@@ -233,3 +250,36 @@ def test_tuning_finds_what_a_full_grid_finds(noisy):
     ]
     best = min(score(data, decode(recognizer, feats)).errors for recognizer in grid)
     assert score(data, decode(tuned, feats)).errors <= 1.05 * best
+
+
+def test_tuning_is_the_same_in_any_letter_case_and_with_sentence_marks(noisy):
+    _, (data, feats), hmm = noisy
+    marked = {key: ("<s>", *map(str.lower, words), "</s>") for key, words in data.items()}
+    tuned = tune(hmm, Transcripts(marked), feats, LEXICON, LM)
+    assert tuned.search == tune(hmm, data, feats, LEXICON, LM).search
+
+
+@pytest.mark.parametrize("written", [(), ("!SIL",)])
+def test_a_word_for_silence_is_recognised_only_if_transcripts_write_it(noisy, written):
+    _, (data, feats), hmm = noisy
+    lexicon = Lexicon({**LEXICON.entries, "!SIL": (Pronunciation(("SIL",)),)})
+    lm = estimate_ngram([], 1, lexicon.entries)
+    data = Transcripts({key: written + words for key, words in data.items()})
+    tuned = tune(hmm, data, feats, lexicon, lm)
+    eager = replace(tuned, search=replace(tuned.search, word_bonus=4.0))
+    assert set().union(*decode(eager, feats).values()) == {*SPELLINGS, *written}
+
+
+def test_dev_words_that_cannot_be_recognised_are_counted(noisy, caplog):
+    _, (data, feats), hmm = noisy
+    data = Transcripts(dict.fromkeys(data, ("BA", "BA", "CD", "ZED")))
+    tune(hmm, data, feats, LEXICON, estimate_ngram([["BA", "ZED"]], 1))
+    assert "160 of 320 dev words (50.0%) cannot be recognised" in caplog.text
+    assert "lacks them: CD ZED" in caplog.text
+
+
+def test_a_dev_set_without_words_does_not_teach_the_decoder_to_say_nothing(noisy, caplog):
+    _, (data, feats), hmm = noisy
+    tuned = tune(hmm, Transcripts(dict.fromkeys(data, ())), feats, LEXICON, LM)
+    assert (tuned.search.acoustic_scale, tuned.search.word_bonus) == (hmm.acoustic_scale, 0)
+    assert "left untuned" in caplog.text
