@@ -38,7 +38,7 @@ def train_chain(
     if data.width < 2:
         raise InputError("training needs lines of `TOKEN ... LABEL`, with spaces or tabs between")
     crf = ChainCRF(
-        templates=_read_templates(template, data.width - 1),
+        templates=read_templates(template, data.width - 1),
         l1=l1,
         l2=l2,
         optimizer=optimizer,
@@ -55,7 +55,7 @@ def train_chain(
     return crf
 
 
-def _read_templates(path: Path, observed: int) -> list[str]:
+def read_templates(path: Path, observed: int) -> list[str]:
     templates = []
     for line in read_lines(path):
         for text in template_lines([line.text]):

@@ -41,6 +41,10 @@ from asrcrf.training.hidden_crf import HiddenCrfSchedule, train_hidden_crf
 from asrcrf.training.hmm import HmmSchedule, train_hmm
 from asrcrf.training.segments import phones_in, segments_of
 
+# Given boundaries leave less to find, so both models need less training than for recognition.
+_HMM_SCHEDULE = HmmSchedule(flat_passes=4, rounds=10)
+_HCRF_SCHEDULE = HiddenCrfSchedule(epochs=6, margin=0.1)
+
 
 def train_hmm_classifier(
     marks: Ctm,
@@ -50,7 +54,7 @@ def train_hmm_classifier(
     acoustic_scale: Annotated[
         float, Option("weight of a segment's likelihood against the prior", 0.001, 0.999)
     ] = 0.3,
-    schedule: HmmSchedule = HmmSchedule(flat_passes=4, rounds=10),
+    schedule: HmmSchedule = _HMM_SCHEDULE,
 ) -> Recognizer:
     """Train a GMM-HMM for each phone on the segments that time marks give it."""
     segments = segments_of(marks, feats)
@@ -69,7 +73,7 @@ def train_hcrf_classifier(
     feats: Features,
     perturbed: Sequence[Features] = (),
     *,
-    schedule: HiddenCrfSchedule = HiddenCrfSchedule(epochs=6, margin=0.1),
+    schedule: HiddenCrfSchedule = _HCRF_SCHEDULE,
 ) -> Recognizer:
     """Train a Gaussian hidden CRF to classify segments, starting from an HMM classifier.
 
