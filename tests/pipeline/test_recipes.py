@@ -236,8 +236,8 @@ def test_a_star_sets_an_option_in_every_group(plan, write):
         outputs: {box: box, inbox: inbox, a: a.box, b: b.box}
     """
     planned = steps(plan(text, {"b.box.times": "3", "*.box.times": "2"}))
-    times = {name: step.values.get("times") for name, step in planned.items()}
-    assert times == {"box": 2, "a.box": 2, "b.box": 3, "inbox": None}
+    times = {name: step.values["times"] for name, step in planned.items()}
+    assert times == {"box": 2, "a.box": 2, "b.box": 3, "inbox": 1}
     with pytest.raises(InputError, match="unknown stage"):
         plan(text, {"*.ox.times": "2"})
 
