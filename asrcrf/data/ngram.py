@@ -37,6 +37,12 @@ class NgramModel:
     def order(self) -> int:
         return len(self.ngrams)
 
+    @property
+    def has_word_sequences(self) -> bool:
+        """A flat LM may list `<s> </s>` only to be a bigram in form, as AN4's does."""
+        marks = [self.word_index[mark] for mark in SENTENCE_MARKS]
+        return self.order > 1 and not np.isin(self.ngrams[1].words, marks).any(axis=1).all()
+
     @cached_property
     def word_index(self) -> dict[str, int]:
         return {word: index for index, word in enumerate(self.words)}
