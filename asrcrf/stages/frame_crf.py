@@ -17,8 +17,9 @@ from asrcrf.parallel import map_in_order
 from asrcrf.progress import track
 from asrcrf.search.topology import HmmSet, left_to_right, monophones
 from asrcrf.stages.acoustic import loss_examples, require_features, require_versions
+from asrcrf.training.frame_crf.hybrid import hybrid_scorer
 from asrcrf.training.frame_crf.labelled import Design, FrameCrfSettings, fit_frame_crf
-from asrcrf.training.frame_crf.unaligned import UnalignedSchedule, hybrid_scorer, train_unaligned
+from asrcrf.training.frame_crf.unaligned import UnalignedSchedule, train_unaligned
 from asrcrf.training.segments import phones_in, segments_of
 from asrcrf.training.sequence_loss import SequenceLoss
 

@@ -119,13 +119,17 @@ def test_realignment_lowers_the_loss(detectors, train, caplog):
     assert losses[2] < losses[0]
 
 
-def test_phones_that_the_marks_lack_come_from_the_hmm(detectors, train, dev):
+def test_phones_that_the_marks_lack_come_from_the_hmm(detectors, train, dev, caplog):
     phones = ["SIL", "a", "b", "bb", "c", "d"]
     hmm = flat_model(train.feats, monophones(phones, [left_to_right(3)] * 6))
     like = replace(hmm, silence="SIL", silence_probability=0.3)
-    model = train_frame_crf(detectors, train.marks, train.feats, like, settings=FrameCrfSettings())
-    assert (model.hmms.phones, model.silence_probability) == (tuple(phones), 0.3)
-    assert error_rate(model, dev.phones, dev.feats) < 0.06
+    for model in (
+        train_frame_crf(detectors, train.marks, train.feats, like, settings=FrameCrfSettings()),
+        unaligned(train.phones, train.feats, detectors=detectors, like=like),
+    ):
+        assert (model.hmms.phones, model.silence_probability) == (tuple(phones), 0.3)
+        assert error_rate(model, dev.phones, dev.feats) < 0.06
+    assert "not trained on bb" in caplog.text
 
 
 def test_transcripts_alone_train_a_crf(detectors, crf, train, dev):
@@ -172,6 +176,9 @@ def test_wrong_starts_and_options_are_explained(detectors, crf, train):
             unaligned(train.phones, train.feats, **starts)
     with pytest.raises(InputError, match="must be a frame CRF"):
         unaligned(train.phones, train.feats, init=flat_model(train.feats, crf.hmms))
+    capitals = {key: tuple(map(str.upper, phones)) for key, phones in train.phones.items()}
+    with pytest.raises(InputError, match="not trained on A B C D; spell"):
+        unaligned(capitals, train.feats, detectors=detectors)
     with pytest.raises(InputError, match="gis takes no negative input"):
         FrameCrfSettings(optimizer="gis", inputs="klt")
 

@@ -7,20 +7,17 @@ from typing import Annotated, Any, cast
 import numpy as np
 
 from asrcrf.models.acoustic import AcousticModel
-from asrcrf.models.detectors import Affine, Detectors
+from asrcrf.models.detectors import Affine
 from asrcrf.models.frame_crf import DetectorScorer
 from asrcrf.options import Option
 from asrcrf.search.paths import phone_spans
-from asrcrf.search.phone_bigram import estimate_bigram
 from asrcrf.training.examples import Example, align, spans
-from asrcrf.training.frame_crf.labelled import Design
+from asrcrf.training.frame_crf.hybrid import with_priors
 from asrcrf.training.sequence_loss import SequenceLoss
 from asrcrf.training.stochastic import BatchSchedule, minimise_by_batches
 
 _SAMPLE_UTTERANCES = 64
 _LEAST_VARIANCE = 0.01  # Of the mean variance: a direction below this is not fully whitened.
-# Where training starts. Neighbouring frames say much the same, so a log posterior counts under 1.
-_LOG_WEIGHT, _FLAG_WEIGHT, _PRIOR_WEIGHT, _LEAST_PRIOR = 0.6, 4.0, 0.3, 0.05
 
 
 @dataclass(frozen=True)
@@ -106,44 +103,10 @@ def train_unaligned(
         references[example.id] = example.graph.columns_along(path)
         strings.append(phone_spans(example.graph, start.hmms, path).unit)
     if is_hybrid:
-        start = _with_priors(start, np.concatenate([*references.values()]), strings)
+        start = with_priors(start, np.concatenate([*references.values()]), strings)
     sample = [each.frames for each in examples[:: len(examples) // _SAMPLE_UTTERANCES + 1]]
     objective = UnalignedObjective(start, loss, sample, references, schedule.margin)
     return objective.model(minimise_by_batches(objective, examples, perturbed, schedule))
-
-
-def hybrid_scorer(detectors: Detectors, phones: Sequence[str], design: Design) -> DetectorScorer:
-    """Score each state by the phone detector's output for the part of the phone that it covers.
-
-    A phone that the detector does not know scores the mean of those outputs.
-    """
-    detector, states = detectors.members[-1], design.states
-    size = len(detector.values) * detector.parts
-    shares = np.full((size, len(phones), states), 1 / size)
-    parts = ((np.arange(states) + 0.5) * detector.parts / states).astype(int)
-    for number, phone in enumerate(phones):
-        if phone in detector.values:
-            first = detector.values.index(phone) * detector.parts
-            shares[:, number] = np.eye(size)[:, first + parts]
-    weights = np.pad(shares.reshape(size, -1), ((detectors.width - size, 0), (0, 0)))
-    weights *= _FLAG_WEIGHT if design.inputs in ("posterior", "binary") else _LOG_WEIGHT
-    biases = np.zeros(weights.shape[1])
-    if design.inputs == "klt":
-        weights = detectors.klt.weights.T @ weights
-        biases = -detectors.klt.biases @ weights
-    return DetectorScorer(detectors, design.inputs, Affine.checked(weights, biases))
-
-
-def _with_priors(
-    hybrid: AcousticModel, columns: np.ndarray, strings: Sequence[np.ndarray]
-) -> AcousticModel:
-    """Discount the states that are common in an alignment, and take up its phone bigram."""
-    scorer = cast(DetectorScorer, hybrid.scorer)
-    counts = np.bincount(columns, minlength=scorer.columns)
-    discount = _PRIOR_WEIGHT * np.log(counts / counts.mean() + _LEAST_PRIOR)
-    linear = Affine.checked(scorer.linear.weights, scorer.linear.biases - discount)
-    bigram = estimate_bigram(len(hybrid.hmms.phones), strings)
-    return replace(hybrid, scorer=replace(scorer, linear=linear), phone_bigram=bigram)
 
 
 def _whitening(inputs: np.ndarray) -> np.ndarray:

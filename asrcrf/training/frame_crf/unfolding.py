@@ -12,7 +12,7 @@ edge of the utterance. Every labelling keeps its score:
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import product
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
@@ -99,7 +99,7 @@ class _Weights:
             return array
 
         pairs, seen, size = crf.transition_features_, np.array(crf.classes_), edge + 1
-        observed = max((key[0] + 1 for key in pairs if len(key) == 3), default=0)
+        observed = max((cast(int, key[0]) + 1 for key in pairs if len(key) == 3), default=0)
         self.has_observed, self.has_triples = observed > 0, crf.order == 2
         self.states = table(crf.state_features_, width, size)
         self.pairs = table(pairs, size, size)
