@@ -13,55 +13,28 @@ vars:
   attributes: {default: "", help: "english or mandarin, for detectors of attributes in `crf`"}
   attribute-table: {default: "", help: a table of phones and attributes of your own}
 
+base: {use: groups/first-passes}
+
 stages:
-  feats: {use: groups/features}
   ngram: {op: estimate-lm, in: {transcripts: $train, lexicon: $lexicon}}
 
-  hmm:
-    op: train-hmm
-    in: {data: $train, feats: feats.train, lexicon: $lexicon}
-  weighed:
-    op: weigh-lexicon
-    in: {model: hmm, data: $train, feats: feats.train, lexicon: $lexicon}
-  hcrf:
-    op: train-hcrf
-    in:
-      init: hmm
-      data: $train
-      feats: feats.train
-      lexicon: $lexicon
-      perturbed: [feats.low, feats.high]
-
-  marks:
-    op: align-phones
-    in: {model: hmm, data: $train, feats: feats.train, lexicon: $lexicon}
-  detectors:
-    op: train-detectors
-    in: {marks: marks, feats: feats.train, perturbed: [feats.low, feats.high]}
-    with: {attributes: $attributes, attribute-table: $attribute-table}
-  crf:
-    op: train-unaligned-crf
-    in:
-      data: $train
-      feats: feats.train
-      detectors: detectors
-      lexicon: $lexicon
-      like: hmm
-      perturbed: [feats.low, feats.high]
-  chain-crf:
-    op: train-frame-crf
-    in: {detectors: detectors, marks: marks, feats: feats.train, like: hmm}
-
-  hmm-results: {use: groups/evaluate, with: {model: hmm, feats: feats, lexicon: weighed}}
-  hcrf-results: {use: groups/evaluate, with: {model: hcrf, feats: feats, lexicon: weighed}}
-  crf-results:
-    use: groups/evaluate
-    with:
-      model: {$alignment: {hidden: crf, given: chain-crf}}
-      feats: feats
-      lexicon: weighed
+  # The semi-Markov CRF must learn from errors like those on new speech, so each third of the
+  # training speakers is decoded by models that were trained on the other two.
+  fold1: {use: groups/fold, with: {fold: 1}}
+  fold2: {use: groups/fold, with: {fold: 2}}
+  fold3: {use: groups/fold, with: {fold: 3}}
+  heard-train: {op: join-sets, in: {sets: [fold1.heard, fold2.heard, fold3.heard]}}
+  scrf:
+    op: train-on-sets
+    in: {train: heard-train, dev: heard-dev, lexicon: weighed, lm: $lm}
+    with: &scoring {replace: $replace, ignore: $ignore}
+  two-pass: {op: two-pass, in: {ensemble: ensemble, rescorer: scrf.model}}
+  rescored: {op: rescore-set, in: {model: scrf.model, lattices: heard-test}}
+  scrf-dev: {op: score, in: {ref: $dev, hyp: scrf.dev}, with: *scoring}
+  scrf-test: {op: score, in: {ref: $test, hyp: rescored}, with: *scoring}
 
 systems:
   hmm: hmm-results
   hcrf: hcrf-results
   crf: crf-results
+  scrf: {model: two-pass, dev: scrf-dev, test: scrf-test}
