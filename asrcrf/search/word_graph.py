@@ -51,35 +51,36 @@ def word_graph(pronouncer: Pronouncer, lm: NgramModel) -> np.ndarray:
 
 
 def _lexicon_words(pronouncer: Pronouncer, lm: NgramModel) -> np.ndarray:
-    """The lexicon's number for each of the LM's words, or NONE."""
-    found = [pronouncer.lexicon.find(word) for word in lm.words]
-    spelt_alike = set(lm.words)
-    # An LM may hold both "us" and "US"; the lexicon's own spelling then takes the word.
-    numbers = [
-        pronouncer.word_ids[entry]
-        if entry and (entry == word or entry not in spelt_alike)
-        else NONE
-        for word, entry in zip(lm.words, found, strict=True)
-    ]
-    real = [
-        pair for pair in zip(lm.words, numbers, strict=True) if pair[0].lower() not in _LM_MARKERS
-    ]
-    if all(number == NONE for _, number in real):
+    """The lexicon's number for each of the LM's words, or NONE.
+
+    An LM may hold "the" and "The" where the lexicon has "THE". Only one may stand for it, or
+    determinising would never end: the lexicon's own spelling, or else the likeliest.
+    """
+    spellings: dict[str | None, list[str]] = {}
+    for index in np.argsort(-lm.ngrams[0].log_probability, kind="stable").tolist():
+        spellings.setdefault(pronouncer.lexicon.find(lm.words[index]), []).append(lm.words[index])
+    numbers, passed_over = np.full(len(lm.words), NONE), []
+    for entry, words in spellings.items():
+        if entry is not None:
+            chosen = entry if entry in words else words[0]
+            numbers[lm.word_index[chosen]] = pronouncer.word_ids[entry]
+            passed_over += [word for word in words if word != chosen]
+
+    if all(entry is None or entry.lower() in _LM_MARKERS for entry in spellings):
         raise InputError(
             f"the LM and the lexicon share no word: the LM has {' '.join(lm.words[:8])} ..., "
             f"the lexicon {' '.join(pronouncer.words[:8])} ..."
         )
-    unspelt = [word for word, number in real if number == NONE]
-    unscored = sorted(set(pronouncer.words) - {pronouncer.words[n] for n in numbers if n != NONE})
-    for words, lack in ((unspelt, "the lexicon"), (unscored, "the LM")):
+    unspelt = [word for word in spellings.get(None, []) if word.lower() not in _LM_MARKERS]
+    unscored = [word for word in pronouncer.words if word not in spellings]
+    for level, words, fault in (
+        (logging.INFO, unspelt, "cannot be recognised, as the lexicon lacks them"),
+        (logging.INFO, unscored, "cannot be recognised, as the LM lacks them"),
+        (logging.WARNING, passed_over, "of the LM go unused, as it also has them in another case"),
+    ):
         if words:
-            log.info(
-                "%d words cannot be recognised, as %s lacks them: %s",
-                len(words),
-                lack,
-                " ".join(words[:50]),
-            )
-    return np.array(numbers)
+            log.log(level, "%d words %s: %s", len(words), fault, " ".join(words[:50]))
+    return numbers
 
 
 def _grammar(lm: NgramModel, lexicon_word: np.ndarray, back_off_word: int) -> np.ndarray:

@@ -97,6 +97,17 @@ def test_an_lm_in_another_letter_case_is_matched_and_a_foreign_one_refused():
         Pronouncer(LEXICON, "ab", None)
 
 
+def test_of_two_spellings_in_an_lm_the_likelier_stands_for_the_word(caplog):
+    lm = estimate_ngram([["bc"], ["bc"], ["bc"], ["Bc", "a", "a"], ["A"]], 2, (), "witten-bell")
+    found = strings(word_graph(Pronouncer(LEXICON, PHONES, None), lm), 2)
+    best = max(weight for labels, words, weight in found if (spelt(labels), words) == ("bc", (1,)))
+    variant = next(each for each in LEXICON.entries["BC"] if each.phones == ("b", "c"))
+    expected = score_sentence(backoff_automaton(lm), [lm.word_index["bc"]])
+    assert best == pytest.approx(expected + math.log(variant.probability), abs=2e-3)
+    assert caplog.messages[-1].startswith("2 words of the LM go unused")
+    assert set(caplog.messages[-1].split()[-2:]) == {"Bc", "a"}
+
+
 @pytest.mark.parametrize("shape", [(4, 3, 4), (1, 3, 4), (4, 3, 1), (1, 3, 1)])
 @pytest.mark.parametrize("seed", range(5))
 def test_context_relabels_each_path_by_its_neighbours(seed, shape):
