@@ -194,9 +194,10 @@ def _write_to_listed_files(script: str, objects: Iterable[tuple[str, bytes]]) ->
     """`scp:FILE` alone: FILE already lists where each object goes."""
     lines = read_keyed_lines(script, file_names=True)
     for key, content in objects:
-        if key not in lines or not lines[key].rest or lines[key].rest.startswith("|"):
+        place = lines[key].rest if key in lines else ""
+        if not place or place.startswith("|") or _split_place(place)[0] != place:
             raise InputError(
-                f"{script} names no file for {key}; to write a new table, use ark,scp:ARK,SCP"
+                f"{script} names no file for {key} alone; to write a new table, use ark,scp:ARK,SCP"
             )
-        with open_output(str(Path(lines[key].rest).absolute())) as file:
+        with open_output(str(Path(place).absolute())) as file:
             file.write(content)

@@ -226,3 +226,10 @@ def test_bad_wspecifiers_are_refused(wspecifier):
     with pytest.raises(InputError):
         write(wspecifier)
     assert not list(Path().iterdir())
+
+
+def test_an_scp_of_offsets_is_no_place_to_write():
+    write("ark,scp:a.ark,a.scp")
+    with pytest.raises(InputError, match="names no file for rows40 alone"):
+        write("scp:a.scp")
+    assert sorted(path.name for path in Path().iterdir()) == ["a.ark", "a.scp"]
