@@ -11,7 +11,8 @@ from asrcrf import progress
 
 
 def say(message: str) -> None:
-    print(message, file=sys.stderr, flush=True)
+    sys.stderr.write(f"{message}\n")  # One write, so that threads cannot split a line.
+    sys.stderr.flush()
 
 
 def emit(line: str) -> None:
