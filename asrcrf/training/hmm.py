@@ -14,6 +14,7 @@ from typing import Annotated, cast
 
 import numpy as np
 
+from asrcrf.data.tables import itemize
 from asrcrf.models.acoustic import AcousticModel
 from asrcrf.models.gaussians import Gaussians
 from asrcrf.models.shares import Shares
@@ -33,6 +34,7 @@ _SAMPLE_PER_GAUSSIAN, _SMALLEST_SAMPLE = 250, 80_000
 _BAUM_WELCH_BEAM = 150.0
 _LEAST_POSTERIOR = 0.01
 _STATISTICS_FRAMES = 12_000
+_LONG_FRAMES = 12_000
 
 
 @dataclass(frozen=True)
@@ -53,6 +55,7 @@ def train_hmm(
     model: AcousticModel, examples: Sequence[Example], schedule: HmmSchedule
 ) -> AcousticModel:
     """Train `model`, whose scorer has one Gaussian a column."""
+    _report_long_utterances(examples)
     random = np.random.default_rng(schedule.seed)
     frames, columns = sum(len(example.frames) for example in examples), model.hmms.columns
     goal = schedule.gaussians or min(frames // _FRAMES_PER_GAUSSIAN, _MOST_PER_STATE * columns)
@@ -135,6 +138,15 @@ def _fit_to_paths(
     taken = np.concatenate([path["label"] for path in paths])
     transition_counts = np.bincount(taken[taken != NONE], minlength=len(model.transitions))
     return replace(model, scorer=gaussians, transitions=model.hmms.normalise(transition_counts + 1))
+
+
+def _report_long_utterances(examples: Sequence[Example]) -> None:
+    if long := [example.id for example in examples if len(example.frames) > _LONG_FRAMES]:
+        heading = (
+            "a flat start takes time and memory by the square of an utterance's length; "
+            "if it is slow, cut these with a `segments` file"
+        )
+        log.warning("%s", itemize(heading, long, 5))
 
 
 def _report_starved_phones(

@@ -208,6 +208,12 @@ def test_weights_that_overflow_are_blamed_on_the_learning_rate():
         objective.model(np.full(objective.size, -100.0))
 
 
+def test_a_very_long_utterance_is_named(tmp_path, caplog):
+    data, feats, _ = toy_set(tmp_path, 20, 0, extra={"lecture": (("BA",), np.zeros((12_001, 3)))})
+    train_hmm(data, feats, LEXICON, schedule=QUICK)
+    assert "cut these with a `segments` file:\n  lecture" in caplog.text
+
+
 def test_training_refuses_to_leave_out_many_utterances(tmp_path):
     data, feats, _ = toy_set(tmp_path, 3, 0, extra={"short": (("CAB",), np.zeros((2, 3)))})
     with pytest.raises(InputError, match=r"1 of 4 utterances cannot be aligned(.|\n)*short"):
