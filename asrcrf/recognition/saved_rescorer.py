@@ -35,6 +35,8 @@ def save_rescorer(folder: Path | str, model: Rescorer) -> None:
         "decoder": model.decoder,
         "families": features.families,
         "order": features.order,
+        "arcs_per_second": features.arcs_per_second,
+        "costs_are_edits": features.costs_are_edits,
         "first_pass": asdict(features.first_pass),
         "streams": {name: stream.kind for name, stream in features.streams.items()},
         "lms": list(features.lms),
@@ -81,6 +83,7 @@ def _rescorer(
         read_lexicon(folder / "lexicon.txt"),
         Scales(**{name: float(value) for name, value in settings["first_pass"].items()}),
         int(settings["order"]),
+        max(int(settings["arcs_per_second"]), 1) if settings["arcs_per_second"] else None,
         Durations(
             _lengths(**durations["plain"]),
             [*map(float, durations["effects"])],
@@ -92,6 +95,7 @@ def _rescorer(
         },
         {name: LatticeLm(read_arpa(folder / f"{name}.arpa")) for name in settings["lms"]},
         named,
+        bool(settings["costs_are_edits"]),
     )
     names = map(str, settings["features"])
     return Rescorer(features, dict(zip(names, weights.tolist(), strict=True)), settings["decoder"])

@@ -121,6 +121,11 @@ def decode_scrf(
     Train the model on what streams-to-lattice makes, with the same options.
     """
     features = model.features
+    if "lattice" in features.families and not features.costs_are_edits:
+        raise InputError(
+            "this model weighs a recogniser's costs, so it needs that recogniser's lattices; use "
+            "rescore, or train a model on what streams-to-lattice makes"
+        )
     shards = every_segment(streams, features.streams, features.lexicon.entries, segmentation)
     return Transcripts(model.rescore(Evidence(concatenate(shards), streams, None, speakers or {})))
 

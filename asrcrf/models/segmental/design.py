@@ -6,6 +6,7 @@ of values is stored once. An *item* is an arc or, after all the arcs, the ending
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -81,4 +82,10 @@ class Design:
 
     def totals(self, counts: np.ndarray) -> np.ndarray:
         """(names,) the sum of the features, with each item taken `counts[i]` times."""
-        return self.values.T @ (self.uses.T @ counts)
+        values, uses = self._transposes
+        return values @ (uses @ counts)
+
+    @cached_property
+    def _transposes(self) -> tuple[sparse.csc_array, sparse.csc_array]:
+        """These share their arrays, but take as long to make as a small product does."""
+        return self.values.T, self.uses.T

@@ -62,6 +62,11 @@ def every_segment(
     return map_in_order(build, sorted(set[str]().union(*streams.values())))
 
 
+def has_edit_costs(lattices: Lattices) -> bool:
+    """Could these have come from `every_segment`? No recogniser's costs are all whole numbers."""
+    return not lattices.arc_graph.any() and not (lattices.arc_acoustic % 1).any()
+
+
 def _boundaries(key: str, streams: Mapping[str, Stream], segmentation: Segmentation) -> np.ndarray:
     tokens = [token for stream in streams.values() for token in stream.get(key, ())]
     times = np.array([0.0, *(t for one in tokens for t in (one.start, one.start + one.duration))])

@@ -58,7 +58,7 @@ def explain(
         rivals = first_pass_words(evidence, features.first_pass)
     find = Speller(frozenset(evidence.lattices.words)).find
     for shard in (evidence if ids is None else evidence.select(ids)).shards():
-        design = features.design(shard, tempo)
+        design = features.design(features.thinned(shard), tempo)
         scored, weights = scored_lattices(design, model.weights), design.vector(model.weights)
         against = {key: [find(word) or word for word in rivals.get(key, ())] for key in scored.ids}
         sides = [

@@ -1,7 +1,7 @@
 """Every feature family, gathered into one design."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import Literal, get_args
 
@@ -16,6 +16,7 @@ from asrcrf.models.segmental.durations import Durations, Tempo
 from asrcrf.models.segmental.evidence import Evidence, Stream
 from asrcrf.models.segmental.language import lm_arc_tables, lm_score_table
 from asrcrf.models.segmental.segments import Segments, segments_of, spans_of
+from asrcrf.models.segmental.thinning import thin
 from asrcrf.models.segmental.units import SILENCE, StreamLexicon
 from asrcrf.search.lattice.best import best_paths, path_tokens
 from asrcrf.search.lattice.rescoring import LatticeLm
@@ -47,13 +48,21 @@ class FeatureSet:
     lexicon: Lexicon
     first_pass: Scales
     order: int = 1
+    arcs_per_second: int | None = None
     durations: Durations = field(default_factory=Durations)
     streams: Mapping[str, StreamLexicon] = field(default_factory=dict)
     lms: Mapping[str, LatticeLm] = field(default_factory=dict)
     functions: Mapping[str, SegmentFeature] = field(default_factory=dict)
+    costs_are_edits: bool = False  # Were the training lattices made from streams alone?
 
     def spell(self, word: str) -> str:
         return self.lexicon.find(word) or word
+
+    def thinned(self, evidence: Evidence) -> Evidence:
+        if self.arcs_per_second is None:
+            return evidence
+        lattices = thin(evidence.lattices, self.arcs_per_second, self.first_pass)
+        return replace(evidence, lattices=lattices)
 
     def baseline(self, evidence: Evidence) -> Stream:
         """The first pass's words, without fillers, as the lexicon spells them."""

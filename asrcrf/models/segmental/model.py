@@ -53,8 +53,11 @@ class Rescorer:
         return {key: words for part in parts for key, words in part.items()}
 
     def _map(self, function: Callable[[Design], Result], evidence: Evidence) -> Iterator[Result]:
-        tempo, design = self.features.tempo(evidence), self.features.design
-        return map_in_order(lambda shard: function(design(shard, tempo)), evidence.shards())
+        features, tempo = self.features, self.features.tempo(evidence)
+        return map_in_order(
+            lambda shard: function(features.design(features.thinned(shard), tempo)),
+            evidence.shards(),
+        )
 
 
 def decode(design: Design, weights: Weights, decoder: Decoder) -> Words:

@@ -10,7 +10,7 @@ from asrcrf.search.lattice.scales import UNSCALED, Scales
 _ROUNDING = 1e-9  # Relative. One path summed in two orders must not fall outside a beam of 0.
 
 
-def prune(lattices: Lattices, beam: float, scales: Scales = UNSCALED) -> Lattices:
+def prune(lattices: Lattices, beam: float | np.ndarray, scales: Scales = UNSCALED) -> Lattices:
     """Keep the arcs and endings of paths within `beam` of the best. Costs stay unscaled."""
     arc_scores, final_scores = scales.scores(lattices)
     before, after = best_scores(lattices.graph, arc_scores, final_scores)

@@ -54,12 +54,18 @@ class Problem:
     ) -> Iterator[dict[str, float]]:
         """The non-zero weights under each candidate. Each search starts where the last ended."""
         weights = np.array([start.get(name, 0.0) for name in self.names])
-        curvature = np.zeros(len(weights))
-        for batch, columns in self._parts:
-            np.add.at(curvature, columns, batch.curvature(weights[columns]))
-        for penalties in candidates:
+        for place, penalties in enumerate(candidates):
+            if place < 2:  # It changes much in the first search, and little after that.
+                curvature = self._curvature(weights)
             weights = self._minimise(weights, curvature, penalties, stopping)
             yield {name: one for name, one in zip(self.names, weights.tolist(), strict=True) if one}
+
+    def _curvature(self, weights: np.ndarray) -> np.ndarray:
+        results = map_in_order(lambda part: part[0].curvature(weights[part[1]]), self._parts)
+        curvature = np.zeros(len(weights))
+        for (_, columns), part in zip(self._parts, results, strict=True):
+            np.add.at(curvature, columns, part)
+        return curvature
 
     def _minimise(
         self, start: np.ndarray, curvature: np.ndarray, penalties: Penalties, stopping: Stopping

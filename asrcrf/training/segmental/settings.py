@@ -17,6 +17,9 @@ class Settings:
     without: Annotated[tuple[Family, ...], Option("Feature families to leave out")] = ()
     order: Annotated[int, Option("Longest n-gram of detected units", 1, MAXIMUM_ORDER)] = 2
     transcript_order: Annotated[int, Option("Order of the transcripts' own LM", 2, 6)] = 4
+    arcs_per_second: Annotated[int, Option("Prune to this before an n-gram LM is applied", 10)] = (
+        150
+    )
     margin: Annotated[
         tuple[float, ...], Option("Margins for each word error; 0 is plain likelihood", 0, 100)
     ] = (1.0, 2.0)
@@ -52,7 +55,7 @@ class Settings:
 
     @property
     def stopping(self) -> Stopping:
-        return Stopping(self.max_iterations, tolerance=1e-3, period=5)
+        return Stopping(self.max_iterations, tolerance=3e-3, period=4)
 
 
 DEFAULTS = Settings()

@@ -14,6 +14,7 @@ from asrcrf.errors import InputError
 from asrcrf.models.segmental.checks import check_evidence, check_fit
 from asrcrf.models.segmental.custom import SegmentFeature, by_name
 from asrcrf.models.segmental.durations import estimate_durations
+from asrcrf.models.segmental.every_segment import has_edit_costs
 from asrcrf.models.segmental.evidence import Evidence
 from asrcrf.models.segmental.features import (
     FAMILIES,
@@ -88,14 +89,17 @@ class RescorerTrainer:
         families = self._families(train)
         uses_lm = not {"lm", "lm-arcs"}.isdisjoint(families)
         given = {"lm": self.lm if uses_lm else None, "old-lm": self.old_lm}
+        lms = filter(None, (self.lm, self.old_lm))
         features = FeatureSet(
             families,
             self.lexicon,
             UNSCALED,
             self.settings.order,
+            self.settings.arcs_per_second if any(lm.order > 1 for lm in lms) else None,
             streams=streams,
             lms={name: LatticeLm(lm) for name, lm in given.items() if lm is not None},
             functions=by_name(self.functions),
+            costs_are_edits=has_edit_costs(train.lattices),
         )
         for evidence in sets:
             check_fit(features, evidence)
@@ -107,7 +111,7 @@ class RescorerTrainer:
         absent = set[str](self.settings.without)
         if self.lm is None:
             absent.add("lm")
-        if self.lm is None or self.lm.order == 1:
+        if self.lm is None or not self.lm.has_word_sequences:
             absent |= {"lm-arcs", "transcript-lm"}
         if not train.is_timed:
             absent |= TIMED_FAMILIES
@@ -119,6 +123,7 @@ class RescorerTrainer:
         settings, tuning = self.settings, (dev or train).lattices
         scales = tune_first_pass(tuning, references_for(tuning, self.text), settings.normalisation)
         features = replace(features, first_pass=scales)
+        train, dev = features.thinned(train), dev and features.thinned(dev)
         references = references_for(train.lattices, self.text)
         targets = find_targets(train.lattices, references, scales, settings.normalisation)
         if "duration" in features.families:
