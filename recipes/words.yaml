@@ -30,8 +30,8 @@ stages:
     with: &scoring {replace: $replace, ignore: $ignore}
   two-pass: {op: two-pass, in: {ensemble: ensemble, rescorer: scrf.model}}
   rescored: {op: rescore-set, in: {model: scrf.model, lattices: heard-test}}
-  scrf-dev: {op: score, in: {ref: $dev, hyp: scrf.dev}, with: *scoring}
-  scrf-test: {op: score, in: {ref: $test, hyp: rescored}, with: *scoring}
+  scrf-dev: {op: score, in: {ref: $dev, hyp: scrf.dev, lexicon: $lexicon}, with: *scoring}
+  scrf-test: {op: score, in: {ref: $test, hyp: rescored, lexicon: $lexicon}, with: *scoring}
 
 systems:
   hmm: hmm-results

@@ -1,9 +1,10 @@
 """From a graph of phones to a graph of context-dependent HMMs."""
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from asrcrf.search.arcs import NONE, arc_columns, end_node
+
+Indices = np.ndarray | int
 
 
 def choose_hmms(arcs: np.ndarray, tying: np.ndarray) -> np.ndarray:
@@ -30,32 +31,51 @@ def choose_hmms(arcs: np.ndarray, tying: np.ndarray) -> np.ndarray:
     pair, right = np.nonzero(after[target[arc]])
     arc, left = arc[pair], left[pair]
     speaks = spoken[arc]
+    hmm = np.where(speaks, tying[left, phone[arc], right], NONE)
 
-    def copy_of(node: ArrayLike, left: ArrayLike, right: ArrayLike) -> np.ndarray:
-        return np.ravel_multi_index(
-            np.broadcast_arrays(node, left, right), (end + 1, lefts, rights)
-        )
+    # Next phones that give an arc the same HMM share one copy of it, and part ways at a fork.
+    served = np.packbits(tying[left, phone[arc]] == hmm[:, None], axis=1)
+    fork = _number_rows(hmm, *served.T)
+    forks = int(fork.max()) + 1
 
-    first_phones, last_phones = np.flatnonzero(after[0]), np.flatnonzero(before[end])
-    copies = [
-        copy_of(source[arc], left, np.where(speaks, as_right[arc], right)),
-        copy_of(target[arc], np.where(speaks, as_left[arc], left), right),
-        copy_of(0, lefts - 1, first_phones),
-        copy_of(end, last_phones, rights - 1),
-    ]
-    used = np.unique(np.concatenate(copies))
-    sources, targets, starts, ends = (np.searchsorted(used, nodes) + 1 for nodes in copies)
+    def copy_of(node: Indices, left: Indices, right: Indices) -> np.ndarray:
+        return fork_of(node, forks + left * rights + right)
 
-    split = arcs[arc]
-    split["source"], split["target"] = sources, targets
-    split["label"] = np.where(speaks, tying[left, phone[arc], right], NONE)
+    def fork_of(node: Indices, fork: Indices) -> np.ndarray:
+        return np.asarray(node, np.int64) * (forks + lefts * rights) + fork
+
+    leaving = copy_of(source[arc], left, np.where(speaks, as_right[arc], right))
+    arriving = copy_of(target[arc], np.where(speaks, as_left[arc], left), right)
+    entering = np.where(speaks, fork_of(target[arc], fork), arriving)
+    kept = np.unique(_number_rows(arc, leaving, entering), return_index=True)[1]
+    parting = np.unique(_number_rows(entering, arriving), return_index=True)[1]
+    parting = parting[speaks[parting]]
+    starts = copy_of(0, lefts - 1, np.flatnonzero(after[0]))
+    ends = copy_of(end, np.flatnonzero(before[end]), rights - 1)
+
+    used = np.unique(np.concatenate([leaving, entering, arriving, starts, ends]))
+    leaving, entering, arriving, starts, ends = (
+        np.searchsorted(used, nodes) + 1 for nodes in (leaving, entering, arriving, starts, ends)
+    )
+    split = arcs[arc[kept]]
+    split["source"], split["target"], split["label"] = leaving[kept], entering[kept], hmm[kept]
     return np.concatenate(
         [
             arc_columns(np.zeros_like(starts), target=starts),
             split,
+            arc_columns(entering[parting], target=arriving[parting]),
             arc_columns(ends, target=len(used) + 1),
         ]
     )
+
+
+def _number_rows(*columns: np.ndarray) -> np.ndarray:
+    """The same number, from 0 up, for rows that agree in every column."""
+    order = np.lexsort(columns)
+    differs = np.diff(np.array(columns, np.int64)[:, order]).any(axis=0)
+    numbers = np.zeros(len(order), np.int64)
+    numbers[order[1:]] = np.cumsum(differs)
+    return numbers
 
 
 def _neighbours(

@@ -37,6 +37,7 @@ from asrcrf.stages.acoustic import require_fit, require_same_utterances
 from asrcrf.stages.artifacts import Codec
 from asrcrf.stages.language import estimate_lm
 from asrcrf.stages.lattice_sets import LatticeSet
+from asrcrf.stages.scoring import as_recognised
 from asrcrf.training.ngram import estimate_ngram
 from asrcrf.training.segmental.language import is_made_from
 
@@ -123,7 +124,9 @@ def listen(ensemble: Ensemble, data: Corpus, feats: Features) -> LatticeSet:
     """Write an ensemble's lattices and streams for a corpus."""
     require_fit(ensemble.first_pass.model, feats)
     require_same_utterances(data.transcripts, feats)
-    return LatticeSet(ensemble.listen(feats, feats.shards, data.speakers), data.transcripts)
+    text, language = Transcripts(data.transcripts), ensemble.first_pass.language
+    text = as_recognised(text, language().lexicon) if language else text
+    return LatticeSet(ensemble.listen(feats, feats.shards, data.speakers), text)
 
 
 def join_sets(sets: Sequence[LatticeSet]) -> LatticeSet:

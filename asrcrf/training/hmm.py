@@ -34,7 +34,7 @@ _SAMPLE_PER_GAUSSIAN, _SMALLEST_SAMPLE = 250, 80_000
 _BAUM_WELCH_BEAM = 150.0
 _LEAST_POSTERIOR = 0.01
 _STATISTICS_FRAMES = 12_000
-_LONG_FRAMES = 12_000
+_FLAT_START_FRAMES, _LONG_FRAMES = 4_000, 12_000
 
 
 @dataclass(frozen=True)
@@ -55,21 +55,17 @@ def train_hmm(
     model: AcousticModel, examples: Sequence[Example], schedule: HmmSchedule
 ) -> AcousticModel:
     """Train `model`, whose scorer has one Gaussian a column."""
-    _report_long_utterances(examples)
+    short = _short(examples)
+    _report_long_utterances(short)
     random = np.random.default_rng(schedule.seed)
     frames, columns = sum(len(example.frames) for example in examples), model.hmms.columns
     goal = schedule.gaussians or min(frames // _FRAMES_PER_GAUSSIAN, _MOST_PER_STATE * columns)
 
-    def sample(components: int) -> list[Example]:
-        wanted = max(_SMALLEST_SAMPLE, _SAMPLE_PER_GAUSSIAN * components)
-        count = math.ceil(len(examples) * wanted / frames)
-        return [examples[place] for place in np.sort(random.permutation(len(examples))[:count])]
-
     for _ in track(range(schedule.flat_passes), "flat start", schedule.flat_passes):
-        model = _baum_welch(model, sample(columns))
+        model = _baum_welch(model, _sample(short, columns, random))
     for done in track(range(schedule.rounds), "growing mixtures", schedule.rounds):
         components = round(columns * (goal / columns) ** min(1, (done + 1) / (schedule.rounds - 2)))
-        chosen = sample(components) if done < schedule.rounds - 2 else examples
+        chosen = _sample(examples, components, random) if done < schedule.rounds - 2 else examples
         paths = list(align(model, chosen))
         model = _fit_to_paths(model, chosen, paths, components, schedule, random)
 
@@ -77,6 +73,20 @@ def train_hmm(
     strings = (phones[phones != NONE] for phones in entered)
     _report_starved_phones(model, chosen, paths)
     return replace(model, phone_bigram=estimate_bigram(len(model.hmms.phones), strings))
+
+
+def _sample(
+    examples: Sequence[Example], components: int, random: np.random.Generator
+) -> list[Example]:
+    wanted = max(_SMALLEST_SAMPLE, _SAMPLE_PER_GAUSSIAN * components)
+    count = math.ceil(len(examples) * wanted / sum(len(example.frames) for example in examples))
+    return [examples[place] for place in np.sort(random.permutation(len(examples))[:count])]
+
+
+def _short(examples: Sequence[Example]) -> list[Example]:
+    """A flat model cannot prune, which makes a long utterance cost the square of its length."""
+    limit = max(_FLAT_START_FRAMES, np.median([len(example.frames) for example in examples]).item())
+    return [example for example in examples if len(example.frames) <= limit]
 
 
 def _baum_welch(model: AcousticModel, examples: Sequence[Example]) -> AcousticModel:

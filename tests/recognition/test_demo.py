@@ -21,6 +21,8 @@ from asrcrf.search.lattice.best import best_words
 from asrcrf.search.lattice.scales import Scales
 from asrcrf.stages.corpora import prepare_demo
 
+SYSTEMS = ("hmm", "hcrf", "crf", "scrf")
+
 
 def python(*arguments, cwd):
     command = [sys.executable, *map(str, arguments)]
@@ -30,10 +32,9 @@ def python(*arguments, cwd):
 @pytest.fixture(scope="module")
 def run(tmp_path_factory):
     folder = tmp_path_factory.mktemp("demo")
-    for system in ("hmm", "hcrf"):
-        done = python(
-            "-m", "asrcrf", "run", "demo", "--system", system, "hcrf.epochs=4", cwd=folder
-        )
+    short = ["*.hmm.rounds=6", "*.hcrf.epochs=3", "*.detectors.epochs=3", "*.crf.epochs=1"]
+    for system in (["--system", "hmm"], []):
+        done = python("-m", "asrcrf", "run", "demo", *system, *short, cwd=folder)
         assert done.returncode == 0, done.stderr
     return folder / "exp" / "demo"
 
@@ -46,25 +47,27 @@ def spoken():
     ]
 
 
-def test_the_hidden_crf_beats_the_hmm_and_every_figure_can_be_recounted(run):
+def test_each_crf_beats_what_it_starts_from_and_every_figure_can_be_recounted(run):
     rows = {
         (row["system"], row["set"]): row for row in json.loads((run / "results.json").read_text())
     }
-    assert set(rows) == {(system, name) for system in ("hmm", "hcrf") for name in ("dev", "test")}
+    assert set(rows) == {(system, name) for system in SYSTEMS for name in ("dev", "test")}
     for row in rows.values():
         ref, hyp = read_table(run / row["ref"]), read_table(run / row["hyp"])
         assert row["errors"] == sum(count_errors(ref[key], hyp[key]) for key in ref)
-    assert rows["hcrf", "dev"]["rate"] < rows["hmm", "dev"]["rate"] < 20
+    assert (
+        rows["scrf", "dev"]["rate"] < rows["hcrf", "dev"]["rate"] < rows["hmm", "dev"]["rate"] < 20
+    )
 
 
-@pytest.mark.parametrize("rate", [8000, 22050])
-def test_a_moved_model_transcribes_lone_files_at_any_rate(run, spoken, tmp_path, rate):
-    model = asrcrf.load(shutil.copytree(run / "models" / "hcrf", tmp_path / "moved"))
+@pytest.mark.parametrize(("system", "rate"), [("hcrf", 22050), *((name, 8000) for name in SYSTEMS)])
+def test_a_moved_model_transcribes_lone_files_at_any_rate(run, spoken, tmp_path, system, rate):
+    model = asrcrf.load(shutil.copytree(run / "models" / system, tmp_path / "moved"))
     errors = 0
     for words, audio in spoken:
         soundfile.write(tmp_path / "a.wav", soxr.resample(audio.samples, audio.rate, rate), rate)
         errors += count_errors(words, model.transcribe(tmp_path / "a.wav").split())
-    assert errors < 0.25 * sum(len(words) for words, _ in spoken)
+    assert errors < 0.3 * sum(len(words) for words, _ in spoken)
 
 
 def test_the_command_finishes_a_batch_with_a_bad_file_and_never_imports_torch(

@@ -5,10 +5,13 @@ from asrcrf.errors import InputError
 from asrcrf.metrics.score import score
 from asrcrf.stages.acoustic import train_hmm
 from asrcrf.stages.corpora import prepare_demo
+from asrcrf.stages.decoding import tune
 from asrcrf.stages.language import estimate_lm
 from asrcrf.stages.timing import detect_words
-from asrcrf.stages.two_pass import jackknife, phone_detector, syllable_detector
+from asrcrf.stages.two_pass import ensemble, jackknife, phone_detector, syllable_detector
 from asrcrf.training.hmm import HmmSchedule
+from asrcrf.training.ngram import estimate_ngram
+from asrcrf.training.segmental.trainer import RescorerTrainer
 from tests.toy_speech import LEXICON, SPELLINGS, toy_set
 
 
@@ -46,3 +49,15 @@ def test_detectors_write_the_phones_and_syllables_that_were_spoken(tmp_path):
     said = {key: [phone for word in data[key] for phone in SPELLINGS[word][0]] for key in data}
     heard = {key: [t.label for t in phones[key] if t.label != "SIL"] for key in data}
     assert score(said, heard).rate < 8  # A phone said twice running is heard once.
+
+
+def test_a_flat_lm_in_bigram_form_teaches_no_word_sequences(tmp_path):
+    data, feats, _ = toy_set(tmp_path, 40, 0, noise=1.5)
+    hmm = train_hmm(data, feats, LEXICON, schedule=HmmSchedule(gaussians=15, rounds=3))
+    flat = estimate_ngram([[]], 2, SPELLINGS)
+    assert (flat.order, len(flat.ngrams[1].words)) == (2, 1)
+    first_pass = tune(hmm, data, feats, LEXICON, flat)
+    evidence = ensemble(first_pass, {"phones": phone_detector(hmm)}).listen(feats, feats.shards, {})
+    for lm, learns in [(flat, False), (estimate_ngram(data.values(), 2), True)]:
+        families = RescorerTrainer(data, LEXICON, lm).train(evidence).features.families
+        assert {"lm-arcs" in families, "transcript-lm" in families} == {learns}

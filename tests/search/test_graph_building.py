@@ -112,7 +112,8 @@ def test_of_two_spellings_in_an_lm_the_likelier_stands_for_the_word(caplog):
 @pytest.mark.parametrize("seed", range(5))
 def test_context_relabels_each_path_by_its_neighbours(seed, shape):
     arcs = random_phone_graph(np.random.default_rng(seed))
-    tying = np.arange(math.prod(shape)).reshape(shape)
+    # Each phone has up to three HMMs, so contexts are tied.
+    tying = np.random.default_rng(seed).integers(3, size=shape) + 3 * np.arange(3)[:, None]
     full = np.broadcast_to(tying, (4, 3, 4))
     expected = [
         (tuple(full[[3, *labels][:-1], labels, [*labels, 3][1:]].tolist()), words, weight)
@@ -121,6 +122,11 @@ def test_context_relabels_each_path_by_its_neighbours(seed, shape):
         for labels, words, weight in strings(arcs, 4)
     ]
     assert sorted(strings(choose_hmms(arcs, tying), 4)) == sorted(expected)
+
+
+def test_contexts_that_share_an_hmm_share_its_states():
+    hmms = tied_hmms(PHONES, [left_to_right(1)] * 4, [np.full((1, 5, 1), p) for p in range(4)])
+    assert np.count_nonzero(expand(phone_loop(4), hmms).column != NONE) == 4
 
 
 def test_triphones_read_the_columns_of_their_context():
