@@ -22,7 +22,7 @@ from asrcrf.search.phone_bigram import phone_loop
 from asrcrf.search.pronouncing import Pronouncer
 from asrcrf.search.word_graph import word_graph
 
-BEAM, MAX_ACTIVE = 13.0, 7000
+BEAM, MAX_ACTIVE = 16.0, 7000
 
 
 class Language(NamedTuple):

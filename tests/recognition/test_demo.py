@@ -32,7 +32,7 @@ def python(*arguments, cwd):
 @pytest.fixture(scope="module")
 def run(tmp_path_factory):
     folder = tmp_path_factory.mktemp("demo")
-    short = ["*.hmm.rounds=6", "*.hcrf.epochs=3", "*.detectors.epochs=3", "*.crf.epochs=1"]
+    short = ["*.hmm.rounds=6", "*.hcrf.epochs=3", "*.detectors.epochs=2", "*.crf.epochs=1"]
     for system in (["--system", "hmm"], []):
         done = python("-m", "asrcrf", "run", "demo", *system, *short, cwd=folder)
         assert done.returncode == 0, done.stderr

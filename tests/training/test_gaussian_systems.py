@@ -208,10 +208,14 @@ def test_weights_that_overflow_are_blamed_on_the_learning_rate():
         objective.model(np.full(objective.size, -100.0))
 
 
-def test_a_very_long_utterance_is_named(tmp_path, caplog):
-    data, feats, _ = toy_set(tmp_path, 20, 0, extra={"lecture": (("BA",), np.zeros((12_001, 3)))})
+@pytest.mark.parametrize(("others", "is_needed"), [(0, True), (20, False)])
+def test_the_flat_start_names_a_very_long_utterance_that_it_needs(
+    tmp_path, caplog, others, is_needed
+):
+    lecture = ("BA",), np.zeros((12_001, 3))
+    data, feats, _ = toy_set(tmp_path, others, 0, extra={"lecture": lecture})
     train_hmm(data, feats, LEXICON, schedule=QUICK)
-    assert "cut these with a `segments` file:\n  lecture" in caplog.text
+    assert ("cut these with a `segments` file:\n  lecture" in caplog.text) == is_needed
 
 
 def test_training_refuses_to_leave_out_many_utterances(tmp_path):
