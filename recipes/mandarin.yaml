@@ -1,10 +1,10 @@
 # Mandarin's initials and finals, on a corpus in AISHELL-1's layout. Tones are not scored.
-#     asrcrf run mandarin corpus=FOLDER [detectors=hmm] [pitch=true]
+#     asrcrf run mandarin corpus=FOLDER [detectors=hmm] [pitch=false]
 
 vars:
   corpus: {help: the folder with AISHELL-1's wav and transcript}
   detectors: {default: mlp, choices: [mlp, hmm], help: what the CRF observes}
-  pitch: {default: "false", choices: ["true", "false"], help: whether the detectors hear pitch}
+  pitch: {default: "true", choices: ["true", "false"], help: whether the MLPs hear pitch}
   templates: {default: "", help: "CRF++ templates of your own, for detectors=hmm"}
 
 stages:
@@ -12,7 +12,7 @@ stages:
   feats:
     use: groups/features
     with: {train: data.train, dev: data.dev, test: data.test}
-  heard:
+  mlp-feats:
     use: groups/features
     with:
       train: data.train
@@ -27,55 +27,55 @@ stages:
   # detectors=mlp
   mlps:
     op: train-detectors
-    in: {marks: marks, feats: heard.train, perturbed: [heard.low, heard.high]}
+    in: {marks: marks, feats: mlp-feats.train, perturbed: [mlp-feats.low, mlp-feats.high]}
     with: {attributes: mandarin, epochs: 6}
   frame-crf:
     op: train-frame-crf
-    in: {detectors: mlps, marks: marks, feats: heard.train, like: hmm}
+    in: {detectors: mlps, marks: marks, feats: mlp-feats.train, like: hmm}
 
   # detectors=hmm
   manner:
     op: train-hmm-detector
-    in: {marks: marks, feats: heard.train}
+    in: {marks: marks, feats: feats.train}
     with: {attributes: mandarin, attribute: manner}
   place:
     op: train-hmm-detector
-    in: {marks: marks, feats: heard.train}
+    in: {marks: marks, feats: feats.train}
     with: {attributes: mandarin, attribute: place}
   voicing:
     op: train-hmm-detector
-    in: {marks: marks, feats: heard.train}
+    in: {marks: marks, feats: feats.train}
     with: {attributes: mandarin, attribute: voicing}
   aspiration:
     op: train-hmm-detector
-    in: {marks: marks, feats: heard.train}
+    in: {marks: marks, feats: feats.train}
     with: {attributes: mandarin, attribute: aspiration}
   medial:
     op: train-hmm-detector
-    in: {marks: marks, feats: heard.train}
+    in: {marks: marks, feats: feats.train}
     with: {attributes: mandarin, attribute: medial}
   height:
     op: train-hmm-detector
-    in: {marks: marks, feats: heard.train}
+    in: {marks: marks, feats: feats.train}
     with: {attributes: mandarin, attribute: height}
   frontness:
     op: train-hmm-detector
-    in: {marks: marks, feats: heard.train}
+    in: {marks: marks, feats: feats.train}
     with: {attributes: mandarin, attribute: frontness}
   rounding:
     op: train-hmm-detector
-    in: {marks: marks, feats: heard.train}
+    in: {marks: marks, feats: feats.train}
     with: {attributes: mandarin, attribute: rounding}
   coda:
     op: train-hmm-detector
-    in: {marks: marks, feats: heard.train}
+    in: {marks: marks, feats: feats.train}
     with: {attributes: mandarin, attribute: coda}
   template-crf:
     op: train-template-crf
     in:
       detectors: [manner, place, voicing, aspiration, medial, height, frontness, rounding, coda]
       marks: marks
-      feats: heard.train
+      feats: feats.train
     with: {templates: $templates}
 
   hmm-results:
@@ -86,7 +86,8 @@ stages:
     with:
       model:
         $detectors: {mlp: frame-crf, hmm: template-crf}
-      feats: heard
+      feats:
+        $detectors: {mlp: mlp-feats, hmm: feats}
       dev: data.dev
       test: data.test
       ignore: [sil]

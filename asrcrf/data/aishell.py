@@ -16,22 +16,25 @@ log = logging.getLogger(__name__)
 
 _PINYIN, _CHARACTERS = "pinyin.tsv", "aishell_transcript_v0.8.txt"
 _AUDIO_FILE = re.compile(r"(train|dev|test)/[^/]+/[^/]+\.(wav|flac)", re.IGNORECASE)
-# AISHELL-1 itself has a few recordings without a transcript: well under one in a hundred.
-_MOST_UNTRANSCRIBED = 0.1
+_MOST_UNTRANSCRIBED = 0.1  # As a share of a set. AISHELL-1 itself has a few such recordings.
 
 
 def read_aishell(root: Path) -> dict[str, Corpus]:
     """The train, dev and test sets. A pinyin.tsv, if there is one, stands for the characters."""
     files = list(files_under(root, "AISHELL-1"))
     path = _find_transcripts(root, files)
-    lines = read_keyed_lines(path)
-    lines = {key: line for key, line in lines.items() if key.lower() != "id"}
+    lines = {key: line for key, line in read_keyed_lines(path).items() if key.lower() != "id"}
     sets = _find_utterances(root, files)
     recorded = {each.id for members in sets.values() for each in members}
+    units = _units(path, (line for key, line in lines.items() if key in recorded))
+    if not any(units.values()):
+        raise InputError(
+            f"{path} transcribes none of the recordings; each line needs an id such as "
+            f"{min(recorded)}, a tab or a space, and then the text, with no quotes"
+        )
     if unheard := [key for key in lines if key not in recorded]:
         heading = f"{len(unheard)} utterances of {path} have no audio, and are left out"
         log.warning("%s", itemize(heading, unheard, 5))
-    units = _units(path, (line for key, line in lines.items() if key in recorded))
     corpora = {}
     for name, members in sets.items():
         _report_untranscribed(path, name, members, [m.id for m in members if m.id not in units])

@@ -95,7 +95,8 @@ def pinyin_of(sentence: str) -> list[str]:
         ) from None
     composed = unicodedata.normalize("NFKC", sentence)
     spoken = "".join(each for each in composed if unicodedata.category(each)[0] not in "PZ")
-    return [_HUMS.get(each, each) for each in lazy_pinyin(spoken, errors=_spell_letters)]
+    syllables = lazy_pinyin(spoken, errors=_spell_letters)  # type: ignore[arg-type]
+    return [_HUMS.get(each, each) for each in syllables]
 
 
 def _spell_letters(text: str) -> list[str]:

@@ -125,7 +125,10 @@ def _read_splits(path: Path, sentences: Iterable[_Sentence]) -> dict[str, str]:
         if speaker == "speaker":
             continue
         if len(rest) != 1 or rest[0] not in SETS:
-            raise InputError(f"{where}: expected a speaker, then train, dev or test")
+            raise InputError(
+                f"{where}: expected a speaker, then train, dev or test, with a tab or a space "
+                f"between them, not {line.text[:80]!r}"
+            )
         if speaker not in speakers:
             raise InputError(f"{where}: the corpus has no speaker {line.fields[0]}")
         if set_of.setdefault(speaker, rest[0]) != rest[0]:

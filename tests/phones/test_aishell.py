@@ -99,6 +99,14 @@ def test_a_bad_transcript_is_named_by_line(tmp_path, name, text, message):
         read_aishell(tmp_path)
 
 
+@pytest.mark.parametrize("text", ["", "BAC009S0002W0000", "BAC009S0002W0000,ni3 hao3"])
+def test_a_table_that_transcribes_nothing_is_refused(tmp_path, text):
+    aishell(tmp_path, 2)
+    put(tmp_path / "pinyin.tsv", text)
+    with pytest.raises(InputError, match="transcribes none of the recordings"):
+        read_aishell(tmp_path)
+
+
 def test_packed_speakers_are_recognised(tmp_path):
     put(tmp_path / CHARACTERS, "BAC009S0002W0000 中国")
     put(tmp_path / "wav/S0002.tar.gz", b"")

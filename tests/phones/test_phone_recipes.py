@@ -88,9 +88,9 @@ def mandarin(tmp_path_factory):
 @pytest.mark.parametrize(
     "choices",
     [
-        ["pitch=true", "mlps.batch-frames=64", "mlps.phone-layers=64"],
-        ["pitch=false", "detectors=hmm"],
-        ["pitch=false", "detectors=hmm", "template-crf.order=1"],
+        ["mlps.batch-frames=64", "mlps.phone-layers=64"],
+        ["detectors=hmm"],
+        ["detectors=hmm", "template-crf.order=1"],
     ],
 )
 def test_mandarin_recognises_initials_and_finals(mandarin, choices):
@@ -107,7 +107,7 @@ def test_mandarin_recognises_initials_and_finals(mandarin, choices):
 def test_templates_of_ones_own_are_checked_against_the_detectors(mandarin, tmp_path, capsys):
     corpus, out, _ = mandarin
     templates = put(tmp_path / "templates", "U0:%x[0,0]\nU1:%x[0,9]\n")
-    choices = [f"corpus={corpus}", "pitch=false", "detectors=hmm", f"templates={templates}"]
+    choices = [f"corpus={corpus}", "detectors=hmm", f"templates={templates}"]
     assert command("run", "mandarin", *choices, "--out", out) == 1
     assert "templates, line 2" in capsys.readouterr().err
 
