@@ -12,8 +12,9 @@ from typing import NamedTuple
 import numpy as np
 
 from asrcrf.compiled import kernel
-from asrcrf.data.lattice import LatticeGraph, Lattices, offsets
+from asrcrf.data.lattice import LatticeGraph, Lattices
 from asrcrf.data.lattice_assembly import LatticeArrays
+from asrcrf.data.ragged import offsets
 from asrcrf.errors import InputError
 
 MAGIC = struct.pack("<i", 2125659606)

@@ -13,6 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from asrcrf.compiled import kernel
+from asrcrf.data.ragged import offsets, ranges
 from asrcrf.errors import InputError
 from asrcrf.parallel import map_in_order
 
@@ -186,17 +187,6 @@ class LatticeStream:
 
     def map(self, function: Callable[[Lattices], Lattices]) -> "LatticeStream":
         return replace(self, shards=map_in_order(function, self.shards))
-
-
-def offsets(counts: np.ndarray | list[int]) -> np.ndarray:
-    """(len(counts) + 1,) where each run begins when runs of these lengths lie end to end."""
-    return np.concatenate([[0], np.cumsum(counts, dtype=np.int64)])
-
-
-def ranges(starts: np.ndarray, counts: np.ndarray) -> np.ndarray:
-    """The indices `start + [0, count)` of each pair, end to end."""
-    first = offsets(counts)
-    return np.arange(first[-1]) + np.repeat(starts - first[:-1], counts)
 
 
 @kernel

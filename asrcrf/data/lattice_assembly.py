@@ -6,7 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from asrcrf.compiled import kernel
-from asrcrf.data.lattice import ARC_ARRAYS, NODE_ARRAYS, Lattices, offsets
+from asrcrf.data.lattice import ARC_ARRAYS, NODE_ARRAYS, Lattices
+from asrcrf.data.ragged import offsets
 from asrcrf.errors import InputError
 
 _UNSEEN, _OPEN, _DEAD, _ALIVE = range(4)

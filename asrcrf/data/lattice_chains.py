@@ -5,8 +5,9 @@ from dataclasses import replace
 import numpy as np
 
 from asrcrf.compiled import kernel
-from asrcrf.data.lattice import EPSILON, Lattices, offsets, ranges
+from asrcrf.data.lattice import EPSILON, Lattices
 from asrcrf.data.lattice_assembly import LatticeArrays, arrays_of, reassemble
+from asrcrf.data.ragged import offsets, owned_ranges, ranges
 
 
 def join_chains(lattices: Lattices) -> Lattices:
@@ -35,8 +36,7 @@ def join_chains(lattices: Lattices) -> Lattices:
 def split_chains(lattices: Lattices) -> Lattices:
     """Cut each arc into arcs of one frame, of which the first has the word and the costs."""
     counts = np.maximum(lattices.arc_frames, 1)
-    origin = np.repeat(np.arange(len(counts)), counts)
-    step = ranges(np.zeros_like(counts), counts)
+    origin, step = owned_ranges(np.zeros_like(counts), counts)
     # The nodes inside an arc come after its source, and after those of earlier arcs.
     inner_before = offsets(counts - 1)
     old = np.arange(len(lattices.node_time) + 1)

@@ -10,9 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from asrcrf.data.lattice import ARRAYS, Lattices, offsets
+from asrcrf.data.lattice import ARRAYS, Lattices
 from asrcrf.data.lattice_assembly import least_aligned
 from asrcrf.data.lattice_chains import transitions_of
+from asrcrf.data.ragged import offsets
 from asrcrf.data.stored import read_stored, write_stored
 from asrcrf.errors import InputError
 

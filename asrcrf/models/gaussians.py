@@ -8,8 +8,8 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from asrcrf.compiled import vector_kernel
+from asrcrf.data.ragged import ranges
 from asrcrf.models.shares import Shares
-from asrcrf.search.arcs import ranges
 
 _BLOCK_CELLS = 1 << 18  # Components times frames in one product, so that it stays in the cache.
 
@@ -105,7 +105,7 @@ class Gaussians:
             columns = np.arange(self.columns, dtype=np.int32)
         else:
             sizes = sizes[columns]
-            weights = weights[ranges(self.first_component[columns], sizes)[1]]
+            weights = weights[ranges(self.first_component[columns], sizes)]
         block = max(_BLOCK_CELLS // len(weights) // 64, 2) * 64
         for start in range(0, len(expanded), block):
             components = weights @ expanded[start : start + block].T

@@ -52,12 +52,6 @@ def end_node(arcs: np.ndarray) -> int:
     return int(arcs["target"].max())
 
 
-def ranges(starts: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """List `starts[i] .. starts[i] + counts[i]` for every `i`: the `i`, and the numbers."""
-    owner = np.repeat(np.arange(len(counts)), counts)
-    return owner, np.arange(len(owner)) + (starts - (np.cumsum(counts) - counts))[owner]
-
-
 def sort_epsilons(arcs: np.ndarray) -> np.ndarray:
     """Renumber the nodes so that every epsilon arc leads to a higher node.
 

@@ -6,16 +6,8 @@ from functools import cached_property
 import numpy as np
 
 from asrcrf.compiled import kernel
-from asrcrf.search.arcs import (
-    ARC,
-    NONE,
-    WORD_BEGIN,
-    WORD_END,
-    arc_columns,
-    end_node,
-    ranges,
-    sort_epsilons,
-)
+from asrcrf.data.ragged import owned_ranges
+from asrcrf.search.arcs import ARC, NONE, WORD_BEGIN, WORD_END, arc_columns, end_node, sort_epsilons
 from asrcrf.search.context import choose_hmms
 from asrcrf.search.topology import HmmSet
 
@@ -111,14 +103,14 @@ def expand(phone_arcs: np.ndarray, hmms: HmmSet) -> Graph:
     sizes = np.diff(hmms.first_state)[hmm]
     junction_node = np.cumsum(np.bincount(exit_junction, sizes, junctions).astype(int) + 1)
     state_offset = np.cumsum(sizes) - sizes + exit_junction + 1 - hmms.first_state[hmm]
-    copy, state = ranges(hmms.first_state[hmm], sizes)
+    copy, state = owned_ranges(hmms.first_state[hmm], sizes)
     column = np.full(junction_node[-1] + 1, NONE, np.int32)
     column[state + state_offset[copy]] = hmms.state_column[state]
 
     def transitions_of(copies: np.ndarray, entering: bool) -> tuple[np.ndarray, np.ndarray]:
         ids = np.flatnonzero((hmms.transitions[:, 0] == NONE) == entering)
         first = np.searchsorted(ids, hmms.first_transition)
-        owner, place = ranges(first[hmm[copies]], np.diff(first)[hmm[copies]])
+        owner, place = owned_ranges(first[hmm[copies]], np.diff(first)[hmm[copies]])
         return owner, ids[place]
 
     arc, transition = transitions_of(copy_of_arc, entering=True)

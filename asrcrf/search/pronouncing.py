@@ -6,8 +6,9 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from asrcrf.data.lexicon import Lexicon, Pronunciation
+from asrcrf.data.ragged import owned_ranges
 from asrcrf.errors import InputError
-from asrcrf.search.arcs import NONE, WORD_BEGIN, WORD_END, arc_columns, end_node, ranges
+from asrcrf.search.arcs import NONE, WORD_BEGIN, WORD_END, arc_columns, end_node
 
 
 def phone_lexicon(phones: Iterable[str]) -> Lexicon:
@@ -96,4 +97,4 @@ class Pronouncer:
 
 
 def _parts(first: np.ndarray, wholes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    return ranges(first[wholes], first[wholes + 1] - first[wholes])
+    return owned_ranges(first[wholes], first[wholes + 1] - first[wholes])

@@ -8,7 +8,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from asrcrf.search.arcs import NONE, arc_columns, ranges
+from asrcrf.data.ragged import owned_ranges
+from asrcrf.search.arcs import NONE, arc_columns
 from asrcrf.search.forward_backward import Posteriors, forward_backward
 from asrcrf.search.graph import Graph, expand
 from asrcrf.search.topology import HmmSet, left_to_right, monophones
@@ -33,7 +34,7 @@ def stretch(edges: np.ndarray, least: int) -> tuple[np.ndarray, np.ndarray]:
     """
     own = np.diff(edges)
     lengths = np.maximum(own, least)
-    segment, place = ranges(np.zeros_like(lengths), lengths)
+    segment, place = owned_ranges(np.zeros_like(lengths), lengths)
     frames = edges[segment] + (2 * place + 1) * own[segment] // (2 * lengths[segment])
     return np.minimum(frames, edges[-1] - 1), lengths
 
@@ -49,7 +50,7 @@ def segmented_transcript(
     states = states_of(hmms)
     sizes = (lengths - states + 1) * states
     junctions = np.cumsum([0, *(sizes + 1)])
-    segment, node = ranges(junctions[:-1] + 1, sizes)
+    segment, node = owned_ranges(junctions[:-1] + 1, sizes)
     loops, state = np.divmod(node - junctions[segment] - 1, states)
     column = np.full(junctions[-1] + 1, NONE, np.int32)
     column[node] = hmms.state_column[hmms.first_state[phones[segment]] + state]

@@ -12,7 +12,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from asrcrf.data.lattice import Lattices, offsets
+from asrcrf.data.lattice import Lattices
+from asrcrf.data.ragged import offsets
 
 
 class Table(NamedTuple):

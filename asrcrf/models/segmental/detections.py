@@ -17,7 +17,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from asrcrf.data.lattice import offsets, ranges
+from asrcrf.data.ragged import offsets, owned_ranges
 from asrcrf.metrics.edits import CORRECT, DELETION, INSERTION, SUBSTITUTION, align
 from asrcrf.models.segmental.design import Table
 from asrcrf.models.segmental.segments import Spans, distinct
@@ -51,7 +51,7 @@ def compare(words: Sequence[str], spans: Spans, lexicon: StreamLexicon) -> Compa
     variants = [lexicon.pronunciations(word) for word in words]
     pronunciations, first = list(chain(*variants)), offsets([len(row) for row in variants])
     counts = np.diff(first)[spans.word]
-    pair, variant = np.repeat(np.arange(len(counts)), counts), ranges(first[spans.word], counts)
+    pair, variant = owned_ranges(first[spans.word], counts)
     said = [pronunciations[place] for place in variant.tolist()]
     heard = [spans.units[place] for place in spans.span[pair].tolist()]
     kind, first_edit = align(said, heard)

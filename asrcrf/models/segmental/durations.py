@@ -12,8 +12,8 @@ from typing import NamedTuple
 import numpy as np
 
 from asrcrf.data.ctm import Token
-from asrcrf.data.lattice import offsets
 from asrcrf.data.lexicon import Lexicon
+from asrcrf.data.ragged import offsets
 from asrcrf.models.segmental.design import Table, indicators, measure
 from asrcrf.models.segmental.evidence import Stream
 from asrcrf.models.segmental.segments import Segments, distinct, tokens_inside

@@ -10,8 +10,9 @@ from typing import Annotated
 
 import numpy as np
 
-from asrcrf.data.lattice import DEFAULT_FRAME_SHIFT, EPSILON, EPSILON_NAME, Lattices, ranges
+from asrcrf.data.lattice import DEFAULT_FRAME_SHIFT, EPSILON, EPSILON_NAME, Lattices
 from asrcrf.data.lattice_assembly import LatticeArrays, lattices_from
+from asrcrf.data.ragged import ranges
 from asrcrf.errors import InputError
 from asrcrf.models.segmental.detections import compare
 from asrcrf.models.segmental.evidence import Stream

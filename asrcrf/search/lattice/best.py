@@ -6,9 +6,10 @@ from itertools import pairwise
 import numpy as np
 
 from asrcrf.data.ctm import Token
-from asrcrf.data.lattice import EPSILON, Lattices, offsets
+from asrcrf.data.lattice import EPSILON, Lattices
 from asrcrf.data.lattice_assembly import arrays_of, assemble
 from asrcrf.data.lattice_timing import require_word_aligned
+from asrcrf.data.ragged import offsets
 from asrcrf.search.lattice.paths import Paths, viterbi
 from asrcrf.search.lattice.scales import UNSCALED, Scales
 

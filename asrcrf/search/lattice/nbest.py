@@ -5,7 +5,8 @@ import heapq
 import numpy as np
 
 from asrcrf.compiled import kernel
-from asrcrf.data.lattice import EPSILON, LatticeGraph, Lattices, offsets
+from asrcrf.data.lattice import EPSILON, LatticeGraph, Lattices
+from asrcrf.data.ragged import offsets
 from asrcrf.search.lattice.best import path_lattices
 from asrcrf.search.lattice.paths import Paths, best_scores
 from asrcrf.search.lattice.scales import UNSCALED, Scales

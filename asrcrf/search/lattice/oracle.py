@@ -5,8 +5,9 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from asrcrf.compiled import kernel
-from asrcrf.data.lattice import EPSILON, LatticeGraph, Lattices, offsets
+from asrcrf.data.lattice import EPSILON, LatticeGraph, Lattices
 from asrcrf.data.lattice_words import WordTable, is_numbered
+from asrcrf.data.ragged import offsets
 from asrcrf.data.tables import itemize
 from asrcrf.errors import InputError
 from asrcrf.metrics.edits import count_errors

@@ -12,9 +12,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from asrcrf.data.lattice import EPSILON, Lattices, offsets
+from asrcrf.data.lattice import EPSILON, Lattices
 from asrcrf.data.lattice_assembly import EMPTY_LATTICE, LatticeArrays, lattices_from
 from asrcrf.data.lattice_chains import transitions_of
+from asrcrf.data.ragged import offsets
 from asrcrf.data.tables import itemize
 from asrcrf.data.transition_model import TransitionModel
 from asrcrf.errors import InputError

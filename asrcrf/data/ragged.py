@@ -1,0 +1,19 @@
+"""Runs of unequal length, laid end to end in flat arrays."""
+
+import numpy as np
+
+
+def offsets(counts: np.ndarray | list[int]) -> np.ndarray:
+    """(len(counts) + 1,) where each run begins when runs of these lengths lie end to end."""
+    return np.concatenate([[0], np.cumsum(counts, dtype=np.int64)])
+
+
+def ranges(starts: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """The indices `start + [0, count)` of each pair, end to end."""
+    first = offsets(counts)
+    return np.arange(first[-1]) + np.repeat(starts - first[:-1], counts)
+
+
+def owned_ranges(starts: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The pair that each index of `ranges` comes from, and those indices."""
+    return np.repeat(np.arange(len(counts)), counts), ranges(starts, counts)
