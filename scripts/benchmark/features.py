@@ -50,8 +50,9 @@ def _on_each(extract: Callable[[np.ndarray], object], inputs: list[np.ndarray]) 
 
 
 def _librosa(samples: np.ndarray) -> np.ndarray:
-    sizes = {"n_fft": 512, "win_length": 400, "hop_length": 160, "n_mels": 23}
-    return librosa.feature.mfcc(y=samples, sr=RATE, n_mfcc=13, **sizes)  # type: ignore[arg-type]
+    return librosa.feature.mfcc(
+        y=samples, sr=RATE, n_mfcc=13, n_fft=512, win_length=400, hop_length=160, n_mels=23
+    )
 
 
 def _native_fbank(samples: np.ndarray) -> np.ndarray:

@@ -60,7 +60,9 @@ def custom_tables(
 
 def _table(name: str, function: SegmentFeature, segments: list[Segment]) -> Table:
     numbers: dict[str, int] = {}
-    values, columns, starts = [], [], [0]
+    values: list[float] = []
+    columns: list[int] = []
+    starts = [0]
     for segment in segments:
         result = function(segment)
         for key, value in result.items() if isinstance(result, Mapping) else [("", result)]:

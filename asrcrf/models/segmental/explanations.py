@@ -84,12 +84,12 @@ def _contests(
         return [path[(low <= at) & (at < high)] for path, at in zip(paths, starts, strict=True)]
 
     stretches = [
-        (low, high, *words)
+        (low, high, words)
         for low, high in pairwise([*np.union1d(np.intersect1d(*starts), [0]).tolist(), last + 1])
         if len({*(words := [_words(design, arcs) for arcs in between(low, high)])}) > 1
     ]
     cuts = [0, *(low for low, *_ in stretches[1:]), last + 1]
-    for (low, high, winner, loser), edges in zip(stretches, pairwise(cuts), strict=True):
+    for (low, high, (winner, loser)), edges in zip(stretches, pairwise(cuts), strict=True):
         items = between(*edges)
         if edges[1] > last:
             items = [np.append(*pair) for pair in zip(items, endings, strict=True)]

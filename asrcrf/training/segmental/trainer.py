@@ -70,7 +70,8 @@ class RescorerTrainer:
 
     def cross_validate(self, evidence: Evidence, folds: int = 10) -> Words:
         """Each speaker's words, from a model whose training and choices saw none of them."""
-        features, words = self._checked(evidence, None), {}
+        features = self._checked(evidence, None)
+        words: Words = {}
         for held_out in track(_split(evidence, folds), "cross-validating"):
             rest = evidence.select(sorted(set(evidence.lattices.ids).difference(held_out)))
             words |= self._train(features, rest, None).decode(evidence.select(held_out))
