@@ -4,7 +4,6 @@ Both sides get the same features, penalty and number of L-BFGS iterations, and m
 loss. Turning dense arrays into the dicts that python-crfsuite needs is not charged to it.
 """
 
-import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
@@ -36,7 +35,9 @@ def measure(shared: Path) -> Iterator[tuple[str, float, str, float]]:
         crf, ours, theirs = _compare_fits(sentences[:4000], sentences[:4000], tags[:4000], model)
         yield "ChainCRF.fit, feature dicts, 23 labels", ours, PEER, theirs
 
-        tagger = pycrfsuite.Tagger()
+        # Both sides tag with a model read from disk, so neither gains from having just trained.
+        crf.save(Path(folder, "ours"))
+        crf, tagger = ChainCRF.load(Path(folder, "ours")), pycrfsuite.Tagger()
         tagger.open(model)
         _, ours = _timed(lambda: crf.predict(sentences[4000:]))
         _, theirs = _timed(lambda: [tagger.tag(sentence) for sentence in sentences[4000:]])
@@ -90,8 +91,7 @@ def _token_features(tokens: list[tuple[str, str]], place: int) -> dict[str, Any]
             features[f"{offset}:tag2"] = tag[:2]
         else:
             features[f"{offset}:edge"] = True
-    # Names are shared between items, as the string literals of a user's feature function are.
-    return {sys.intern(name): value for name, value in features.items()}
+    return features
 
 
 def _compare_fits(

@@ -9,22 +9,23 @@
 Encoding can take longer than tagging, so flat dicts and lists of names have short cuts.
 """
 
-import struct
 from array import array
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from itertools import chain, compress, count, repeat
+from itertools import chain, count, repeat
 from numbers import Real
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 
 from asrcrf.errors import InputError
+from asrcrf.models.chain.flat_dicts import read_entries
 from asrcrf.models.chain.sequences import Sequences, SparseRows, bounds_of, locate
 
 MAX_NESTING = 32
-_ITEMS_AT_ONCE = 512
+_ITEMS_AT_ONCE = 2048  # They and their names fit the processor's cache.
+_HUGE = 10**300  # An integer may be too large for any float.
 _LISTS = (list, tuple, set, frozenset)
 
 
@@ -38,8 +39,6 @@ class Attributes:
         self._columns: dict[str, int] = (
             defaultdict(count(1).__next__) if names is None else dict(zip(names, count(1)))
         )
-        # key -> value -> column, negated for a false value. It spares joining the same strings.
-        self._seen: dict[str, dict[Any, int]] = defaultdict(dict)
 
     def __len__(self) -> int:
         return len(self._columns) + 1
@@ -85,40 +84,17 @@ class Attributes:
         if not all(issubclass(kind, dict) for kind in kinds):
             raise TypeError
         if not any(isinstance(value, str) for value in items[0].values()):
-            with suppress(TypeError):
+            with suppress(TypeError, OverflowError):
                 numbers = _numbers(list(chain.from_iterable(map(dict.values, items))))
                 return self.columns(chain.from_iterable(items)), numbers
+        entries = read_entries(items) or read_entries(list(map(_plain, items)))
+        if entries is None:
+            raise TypeError
+        return self.columns(entries.names)[entries.which], entries.values
 
-        new: list[tuple[str, Any]] = []
-        seen, put_off = self._seen, cast(Any, new.append)
-        found = [
-            seen[key].get(value) or put_off((key, value)) or 0
-            for item in items
-            for key, value in item.items()
-        ]
-        signed = np.frombuffer(struct.pack(f"{len(found)}i", *found), np.int32)
-        columns, numbers = np.abs(signed), (signed > 0).astype(np.float32)
-        if new:
-            places = np.flatnonzero(signed == 0)
-            columns[places], numbers[places] = self._encode_new(*zip(*new, strict=True))
-        return columns, numbers
 
-    def _encode_new(
-        self, keys: Sequence[str], values: Sequence[Any]
-    ) -> tuple[np.ndarray, np.ndarray]:
-        is_text = np.fromiter(map(isinstance, values, repeat(str)), bool, len(values))
-        texts, others = is_text.tolist(), (~is_text).tolist()
-        columns, numbers = np.empty(len(keys), np.int32), np.ones(len(keys), np.float32)
-        numbers[~is_text] = _numbers(list(compress(values, others)))
-        pairs = zip(compress(keys, texts), compress(values, texts), strict=True)
-        columns[is_text] = self.columns(map(":".join, pairs))
-        columns[~is_text] = self.columns(compress(keys, others))
-
-        kept = np.flatnonzero((columns > 0) & ((numbers == 1) | (numbers == 0)))
-        signed = np.where(numbers, columns, -columns)[kept]
-        for place, column in zip(kept.tolist(), signed.tolist(), strict=True):
-            self._seen[keys[place]][values[place]] = column
-        return columns, numbers
+def _plain(item: dict[str, Any]) -> dict[str, Any]:
+    return {key: v.item() if isinstance(v, np.generic) else v for key, v in item.items()}
 
 
 def _numbers(values: list[Any]) -> np.ndarray:
@@ -149,6 +125,6 @@ def _entries(item: Any, prefix: str, depth: int) -> Iterator[tuple[str, float]]:
         if isinstance(value, str):
             yield f"{prefix}{key}:{value}", 1.0
         elif isinstance(value, Real | np.bool_):
-            yield prefix + key, float(value)
+            yield prefix + key, float(min(max(value, -_HUGE), _HUGE))
         else:
             yield from _entries(value, f"{prefix}{key}:", depth - 1)
