@@ -4,6 +4,8 @@ import pickle
 import numpy as np
 import pycrfsuite
 import pytest
+import torch
+from scipy.sparse import csr_array
 from scipy.special import softmax
 from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV
@@ -270,3 +272,51 @@ def test_a_damaged_model_is_refused(tmp_path, part):
 )
 def test_degenerate_training_sets_are_learnt(X, y, params, optimizer):
     assert ChainCRF(transitions="seen", optimizer=optimizer, **params).fit(X, y).predict(X) == y
+
+
+@pytest.mark.parametrize(
+    ("spelling", "name"),
+    [("L-BFGS", "lbfgs"), ("OWL-QN", "owlqn"), ("pcg", "preconditioned-cg"), ("l2sgd", "sgd")],
+)
+def test_an_optimizer_may_be_named_as_elsewhere(spelling, name):
+    fits = (ChainCRF(optimizer=each, max_iterations=3).fit(*frames()) for each in (spelling, name))
+    assert next(fits).loss_history_ == next(fits).loss_history_
+
+
+def test_none_means_no_limit_and_no_seed_as_in_scikit_learn():
+    crf = ChainCRF(max_iterations=None, random_state=None).fit(*dicts())
+    assert crf.stop_reason_.startswith("converged")
+
+
+@pytest.mark.parametrize("convert", [torch.tensor, lambda row: list(torch.tensor(row))])
+def test_labels_in_tensors_are_their_numbers(convert):
+    crf = ChainCRF(l2=0.01).fit([torch.eye(2)[[0, 1, 1, 0]]], [convert([5, 7, 7, 5])])
+    assert crf.classes_ == [5, 7]
+    assert crf.predict([np.eye(2)]) == [[5, 7]]
+
+
+@pytest.mark.parametrize(
+    ("X", "y", "message"),
+    [
+        ([np.eye(2)], None, "y must be a list of sequences, not NoneType"),
+        ([csr_array(np.eye(2))], [[0, 1]], "sparse matrix"),
+        ([pycrfsuite.ItemSequence([["a"]])], [[0]], "ItemSequence; give a list"),
+        ([[{"n": 10**400}]], [[0]], "item 0: 'n' is NaN, infinite or beyond"),
+    ],
+)
+def test_containers_and_numbers_that_cannot_be_used_are_named(X, y, message):
+    with pytest.raises(InputError, match=message):
+        ChainCRF().fit(X, y)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("optimizer", ["preconditioned-lbfgs", "preconditioned-cg", "sgd"])
+@pytest.mark.parametrize("size", [1e20, 1e37])
+def test_huge_features_are_learnt_or_refused_but_never_ignored(optimizer, size):
+    X, y = frames()
+    try:
+        crf = ChainCRF(optimizer=optimizer, max_iterations=12).fit([x * size for x in X], y)
+    except InputError as error:
+        assert "scale the features" in str(error)
+    else:
+        assert crf.loss_ < crf.loss_history_[0]

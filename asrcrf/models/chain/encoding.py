@@ -88,12 +88,22 @@ def learn_encoder(
 
 def as_sequences(given: Any, name: str) -> list[Any]:
     """Catch the usual slip: one sequence where a list of them is due."""
+    if not np.iterable(given):
+        raise InputError(f"{name} must be a list of sequences, not {type(given).__name__}")
     sequences = list(given)
     for number, sequence in enumerate(sequences):
+        if type(sequence) is list:
+            continue
+        if hasattr(sequence, "toarray"):
+            raise InputError(f"{name}[{number}] is a sparse matrix; give its toarray(), or dicts")
         if isinstance(sequence, str | dict) or not isinstance(sequence, Sized):
             raise InputError(
                 f"{name} must be a list of sequences, but {name}[{number}] is of type "
                 f"{type(sequence).__name__}; put a single sequence in a list"
+            )
+        if not np.iterable(sequence):
+            raise InputError(
+                f"{name}[{number}] is of type {type(sequence).__name__}; give a list or an array"
             )
     return sequences
 

@@ -76,8 +76,8 @@ class ChainCRF(Settings):
 
     def predict_n_best(self, X: Any, n: int) -> list[list[tuple[list[Any], float]]]:
         """For each sequence, up to `n` pairs of a labelling and its log probability, best first."""
-        if n < 1:
-            raise InputError(f"n must be at least 1, not {n}")
+        if not isinstance(n, int | np.integer) or n < 1:
+            raise InputError(f"n must be a whole number from 1 up, not {n!r}")
         return self._infer(lambda model, sequences: model.n_best(sequences, n), X)
 
     def predict_proba(self, X: Any) -> list[np.ndarray]:

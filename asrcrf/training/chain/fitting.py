@@ -21,6 +21,7 @@ from asrcrf.training.optimisers import Minimum, Stop, Stopping, conjugate_gradie
 log = logging.getLogger(__name__)
 
 MIXED_CG_SWITCH = 20
+MOST_ITERATIONS = 10_000  # When no limit is given.
 
 
 def fit_model(
@@ -42,7 +43,8 @@ def fit_model(
     else:
         start = carried_weights(earlier, labels, encoder, structure)
     minimum = _minimise(settings, Likelihood(structure, sequences, truth, settings.l2), start)
-    if minimum.iterations == 0 and minimum.stop == Stop.NO_STEP and earlier is None:
+    stuck = minimum.loss == minimum.losses[0] and minimum.stop != Stop.GRADIENT
+    if stuck and earlier is None and settings.max_iterations != 0:
         raise InputError("no step lowers the loss; scale the features to a size near 1")
     return ChainModel(labels, encoder, structure, minimum.weights), minimum
 
@@ -59,8 +61,9 @@ def require_same_lengths(observations: Sequence[Any], labellings: Sequence[Any])
 
 
 def _minimise(settings: Settings, loss: Likelihood, start: np.ndarray) -> Minimum:
-    stopping = Stopping(settings.max_iterations, settings.tolerance)
-    match settings.optimizer:
+    limit = MOST_ITERATIONS if settings.max_iterations is None else settings.max_iterations
+    stopping = Stopping(limit, settings.tolerance)
+    match settings.method:
         case "lbfgs" | "owlqn":
             return lbfgs(loss, start, stopping, l1=settings.l1)
         case "preconditioned-lbfgs":

@@ -16,12 +16,13 @@ MAX_TRIPLES = 1 << 22
 
 def encode_labels(labellings: Sequence[Any]) -> tuple[tuple[Hashable, ...], np.ndarray]:
     """The distinct labels, sorted, and each frame's index among them."""
-    plain = (row.tolist() if isinstance(row, np.ndarray) else row for row in labellings)
+    plain = (row.tolist() if hasattr(row, "tolist") else row for row in labellings)
     flat = list(chain.from_iterable(plain))
+    # Equal tensors do not hash alike, so each would be a label of its own.
+    if any(hasattr(kind, "tolist") for kind in set(map(type, flat))):
+        flat = [label.tolist() if hasattr(label, "tolist") else label for label in flat]
     try:
-        labels = sorted(
-            label.item() if isinstance(label, np.generic) else label for label in set(flat)
-        )
+        labels = sorted(set(flat))
     except TypeError as error:
         raise InputError(f"labels must be all strings or all integers ({error})") from None
     if any(label is None or label != label for label in labels):

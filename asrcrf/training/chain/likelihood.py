@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from asrcrf.compiled import kernel
 from asrcrf.models.chain.features import Biases
 from asrcrf.models.chain.labels import Path
 from asrcrf.models.chain.sequences import Sequences
@@ -38,10 +39,12 @@ def residuals(structure: Structure, trellis: Trellis, path: Path) -> tuple[float
     return float(losses.clip(min=0).sum()), structure.graph.counts(states, arcs, trellis.bounds)
 
 
+@kernel
 def _add_path(path: Path, amount: float, states: np.ndarray, arcs: np.ndarray) -> None:
-    states[np.arange(len(states)), path.states] += amount
-    steps = np.flatnonzero(path.arcs >= 0)
-    np.add.at(arcs.ravel(), steps % len(arcs) * arcs.shape[1] + path.arcs[steps], amount)
+    for t in range(len(states)):
+        states[t, path.states[t]] += amount
+        if path.arcs[t] >= 0:
+            arcs[min(t, len(arcs) - 1), path.arcs[t]] += amount
 
 
 class Likelihood:
@@ -96,7 +99,7 @@ class Likelihood:
             part = batch.sequences
             _, states, arcs = forward_backward(self.structure.trellis(part, weights))
             counts = self.structure.graph.counts(states, arcs, part.bounds)
-            squares = part.with_values(np.square(part.values)).rows
+            squares = part.with_values(np.square(part.values.clip(-1e15, 1e15))).rows
             for table, share in self.structure.shares(totals):
                 p = counts[table.tier]
                 table.accumulate(squares, p if isinstance(table, Biases) else p * (1 - p), share)

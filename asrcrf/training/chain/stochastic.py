@@ -14,7 +14,9 @@ _TRIAL_SEQUENCES = 200
 _RATES = 4.0 ** np.arange(0, -40, -1)
 
 
-def stochastic_iterates(likelihood: Likelihood, weights: np.ndarray, seed: int) -> Iterator[Point]:
+def stochastic_iterates(
+    likelihood: Likelihood, weights: np.ndarray, seed: int | None
+) -> Iterator[Point]:
     """Yield the averaged weights after each epoch. Later epochs weigh more in the average."""
     structure, random = likelihood.structure, np.random.default_rng(seed)
     examples = labelled_batches(structure, likelihood.truth, likelihood.sequences.batches(1))
@@ -53,6 +55,7 @@ def _epoch(
     return scale * vector, (scales * vector - surplus) / len(examples)
 
 
+@np.errstate(over="ignore", invalid="ignore")  # The trellis reports an overflow.
 def _best_rate(
     structure: Structure, sample: list[Batch], start: np.ndarray, decay: float, rates: np.ndarray
 ) -> float:

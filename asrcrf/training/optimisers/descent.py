@@ -73,7 +73,10 @@ def descend(points: Iterator[Point], stopping: Stopping) -> Minimum:
     """Follow a method that yields its start, then each iterate, and ends if it cannot go on."""
     point = next(points)
     if not math.isfinite(point.loss) or not np.isfinite(point.gradient).all():
-        raise InputError("training cannot start: the first loss or its gradient is not finite")
+        raise InputError(
+            "training cannot start: the first loss or its gradient is not finite; "
+            "scale the features to a size near 1"
+        )
     losses = [point.loss]
     stop = stopping.converged(point, losses)
     for iteration in track(range(stopping.max_iterations), "training", stopping.max_iterations):
