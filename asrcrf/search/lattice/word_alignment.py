@@ -6,12 +6,12 @@ words that have been read on the way there but not yet written.
 """
 
 import logging
-from collections.abc import Iterator, Mapping
-from itertools import pairwise
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
 
+from asrcrf.compiled import kernel
 from asrcrf.data.lattice import EPSILON, Lattices
 from asrcrf.data.lattice_assembly import EMPTY_LATTICE, LatticeArrays, lattices_from
 from asrcrf.data.lattice_chains import transitions_of
@@ -22,26 +22,33 @@ from asrcrf.errors import InputError
 
 logger = logging.getLogger(__name__)
 
-_ID_BYTES = 4
-_COLUMNS = ("source", "target", "word", "graph", "acoustic")
 _END = -1  # The node after a final weight.
 _STEPS_PER_ARC, _STEPS_FOR_ANY = 200, 100_000
+_WHOLE, _UNFINISHED, _NOT_WORDS, _TOO_LARGE = range(4)
+_HASH_FACTOR, _HASH_MASK = 1_000_003, (1 << 40) - 1
 _WRONG_MODEL = "give the final.mdl and word_boundary.int of the system that made the lattices"
-
-# Runs of ids, cut at word boundaries. The last is still open, and only it may be empty.
-Runs = tuple[bytes, ...]
-Pending = tuple[int, Runs, tuple[int, ...]]  # node, ids, words
-Step = tuple[int, Runs, tuple[int, ...], float, float]  # target, ids, word if any, and two costs
 
 
 class WordBoundaries(NamedTuple):
     """What each transition id says about words."""
 
     reorder: bool  # Self-loops follow their state's forward transition, as Kaldi has by default.
-    is_cut: np.ndarray  # A word boundary lies before this id if `reorder`, and else after it.
-    may_begin: list[bool]
-    may_end: list[bool]
-    is_silence: list[bool]
+    may_begin: np.ndarray  # If `reorder`, a word boundary lies before such an id,
+    may_end: np.ndarray  # and otherwise after such a one.
+    is_silence: np.ndarray
+
+
+class _Steps(NamedTuple):
+    """The ways out of each node: its arcs, and then any final weight."""
+
+    first: np.ndarray  # (nodes + 1,)
+    target: np.ndarray
+    word: np.ndarray
+    graph: np.ndarray
+    acoustic: np.ndarray
+    frames: np.ndarray
+    first_transition: np.ndarray
+    transitions: np.ndarray
 
 
 def word_boundaries(
@@ -62,25 +69,36 @@ def word_boundaries(
         may_end &= ids.ends_phone | (is_loop & ids.can_end_phone)
     else:
         may_end &= ids.ends_phone
-    return WordBoundaries(
-        reorder,
-        may_begin if reorder else may_end,
-        may_begin.tolist(),
-        may_end.tolist(),
-        (position == "nonword").tolist(),
-    )
+    return WordBoundaries(reorder, may_begin, may_end, position == "nonword")
 
 
 def align_words(lattices: Lattices, boundaries: WordBoundaries) -> Lattices:
     """Every path keeps its words, ids and total costs. Silence gets wordless arcs."""
-    steps, aligned, unfinished = _steps(lattices, boundaries), {}, []
-    for place, key in enumerate(lattices.ids):
-        start, end = lattices.first_node[place : place + 2].tolist()
-        arcs = int(lattices.first_arc[place + 1] - lattices.first_arc[place])
-        aligner = _Aligner(key, steps, boundaries, _STEPS_FOR_ANY + _STEPS_PER_ARC * arcs)
-        aligned[key] = aligner.align(start) if start < end else EMPTY_LATTICE
-        if aligner.is_unfinished:
+    _check_ids(lattices, len(boundaries.may_begin))
+    steps, aligned, unfinished = _steps(lattices), dict.fromkeys(lattices.ids, EMPTY_LATTICE), []
+    budgets = _STEPS_FOR_ANY + _STEPS_PER_ARC * np.diff(lattices.first_arc)
+    for place in np.flatnonzero(np.diff(lattices.first_node)):
+        key, start = lattices.ids[place], lattices.first_node[place]
+        outcome, arcs, costs, finals, ids = _align(steps, boundaries, start, budgets[place])
+        if outcome == _TOO_LARGE:
+            raise InputError(
+                f"lattice {key} grows too large when aligned; prune it, or determinise it with "
+                "Kaldi if it has many alignments of the same words"
+            )
+        if outcome == _NOT_WORDS:
+            raise InputError(
+                f"the phones of lattice {key} do not form words; {_WRONG_MODEL}, and check the "
+                "option reorder"
+            )
+        if outcome == _UNFINISHED:
             unfinished.append(key)
+        (source, target, word, frames), (graph, acoustic) = (
+            arcs.reshape(-1, 4).T,
+            costs.reshape(-1, 2).T,
+        )
+        aligned[key] = LatticeArrays(
+            source, target, word, graph, acoustic, frames, finals[:, 0], finals[:, 1], ids
+        )
     if unfinished:
         heading = "these lattices stop inside a word, so the times of their last words are rough"
         logger.warning("%s", itemize(heading, unfinished))
@@ -89,107 +107,108 @@ def align_words(lattices: Lattices, boundaries: WordBoundaries) -> Lattices:
     )
 
 
-def _steps(lattices: Lattices, boundaries: WordBoundaries) -> list[list[Step]]:
-    """The ways out of each node."""
+def _check_ids(lattices: Lattices, limit: int) -> None:
     ids, first = transitions_of(lattices), offsets(lattices.arc_frames)
     if not len(ids) and len(lattices.arc_word):
         raise InputError(f"lattice {lattices.ids[0]} has no transition ids to align its words by")
-    if len(wrong := np.flatnonzero((ids < 1) | (ids >= len(boundaries.is_cut)))):
+    if len(wrong := np.flatnonzero((ids < 1) | (ids >= limit))):
         key = lattices.ids[lattices.arc_lattice[np.searchsorted(first, wrong[0], "right") - 1]]
         raise InputError(
             f"lattice {key} has the transition id {ids[wrong[0]]}, but the model has only "
-            f"{len(boundaries.is_cut) - 1}; {_WRONG_MODEL}"
-        )
-    marked = np.flatnonzero(boundaries.is_cut[ids])
-    first_cut = np.searchsorted(marked, first).tolist()
-    cuts = (_ID_BYTES * (marked + (not boundaries.reorder))).tolist()
-    content, edges = ids.tobytes(), (_ID_BYTES * first).tolist()
-    steps: list[list[Step]] = [[] for _ in lattices.node_time]
-    columns = (getattr(lattices, f"arc_{name}").tolist() for name in _COLUMNS)
-    for arc, (source, target, word, graph, acoustic) in enumerate(zip(*columns, strict=True)):
-        places = [edges[arc], *cuts[first_cut[arc] : first_cut[arc + 1]], edges[arc + 1]]
-        runs = tuple(content[start:end] for start, end in pairwise(places))
-        steps[source].append((target, runs, () if word == EPSILON else (word,), graph, acoustic))
-    for node in np.flatnonzero(lattices.is_final):
-        costs = float(lattices.final_graph[node]), float(lattices.final_acoustic[node])
-        steps[node].append((_END, (b"", b""), (), *costs))
-    return steps
-
-
-class _Aligner:
-    """Aligns one lattice, in at most `budget` steps."""
-
-    def __init__(
-        self, key: str, steps: list[list[Step]], boundaries: WordBoundaries, budget: int
-    ) -> None:
-        self._key, self._steps, self._boundaries, self._budget = key, steps, boundaries, budget
-        self.is_unfinished = False
-
-    def align(self, start: int) -> LatticeArrays:
-        nodes: list[Pending] = [(start, (b"",), ())]
-        numbers = {nodes[0]: 0}
-        arcs, runs, finals = [], [], []
-        for source, pending in enumerate(nodes):  # The list grows meanwhile.
-            endings = [(np.inf, np.inf)]
-            for rest, word, run, graph, acoustic in self._ways_out(pending):
-                if rest is None:
-                    endings.append((graph, acoustic))
-                    continue
-                if (target := numbers.setdefault(rest, len(nodes))) == len(nodes):
-                    nodes.append(rest)
-                arcs.append((source, target, word, len(run) // _ID_BYTES, graph, acoustic))
-                runs.append(run)
-            finals.append(min(endings, key=sum))
-        table = np.reshape(arcs, (-1, 6)).T
-        sources, targets, words, frames = table[:4].astype(np.int32)
-        final_costs, ids = np.transpose(finals), np.frombuffer(b"".join(runs), np.int32)
-        return LatticeArrays(
-            sources, targets, words, table[4], table[5], frames, final_costs[0], final_costs[1], ids
+            f"{limit - 1}; {_WRONG_MODEL}"
         )
 
-    def _ways_out(
-        self, pending: Pending
-    ) -> Iterator[tuple[Pending | None, int, bytes, float, float]]:
-        """Read on until a word or a silence is whole. Yield what is left, or None at the end."""
-        stack = [(*pending, 0.0, 0.0)]
-        while stack:
-            self._budget -= 1
-            if self._budget < 0:
-                raise InputError(
-                    f"lattice {self._key} grows too large when aligned; prune it, or determinise "
-                    "it with Kaldi if it has many alignments of the same words"
-                )
-            node, runs, words, graph, acoustic = stack.pop()
-            is_whole = len(runs) > 1
-            is_silence = is_whole and self._is_silence(runs[0], node == _END and len(runs) == 2)
-            if is_whole and (is_silence or words or node == _END):
-                taken = 0 if is_silence else 1
-                self.is_unfinished |= taken > len(words)
-                word = words[0] if taken and words else EPSILON
-                yield (node, runs[1:], words[taken:]), word, runs[0], graph, acoustic
+
+def _steps(lattices: Lattices) -> _Steps:
+    ends = np.flatnonzero(lattices.is_final)
+    places = np.searchsorted(lattices.arc_source, ends, "right")
+    ways_out = np.bincount(lattices.arc_source, minlength=len(lattices.node_time))
+    return _Steps(
+        offsets(ways_out + lattices.is_final),
+        np.insert(lattices.arc_target, places, _END),
+        np.insert(lattices.arc_word, places, EPSILON),
+        np.insert(lattices.arc_graph, places, lattices.final_graph[ends]),
+        np.insert(lattices.arc_acoustic, places, lattices.final_acoustic[ends]),
+        np.insert(lattices.arc_frames, places, 0),
+        np.insert(lattices.arc_first_transition, places, 0),
+        lattices.transitions,
+    )
+
+
+@kernel
+def _align(
+    steps: _Steps, boundaries: WordBoundaries, start: int, budget: int
+) -> tuple[int, np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """Align one lattice in at most `budget` steps. From each node, read on until a word is whole.
+
+    Return the outcome; each arc's source, target, word and frames; its two costs; each node's two
+    final costs; and the arcs' ids. A node is the list [old node, count of words, *words, *ids].
+    """
+    nodes, numbers = [[start, 0]], {-1: 0}
+    arcs, costs, finals, written = [0][:0], [0.0][:0], [(0.0, 0.0)][:0], [0][:0]  # Typed, empty.
+    outcome = _WHOLE
+    while len(finals) < len(nodes) and outcome <= _UNFINISHED:
+        pending, ending = nodes[len(finals)], (np.inf, np.inf)
+        words, ids = pending[2 : 2 + pending[1]], pending[2 + pending[1] :]
+        stack = [(-1, len(words), len(ids), 0.0, 0.0)]
+        while stack and outcome <= _UNFINISHED:
+            step, word_count, id_count, graph, acoustic = stack.pop()
+            del words[word_count:], ids[id_count:]
+            node, budget = pending[0], budget - 1
+            if step >= 0:
+                node, first = steps.target[step], steps.first_transition[step]
+                graph, acoustic = graph + steps.graph[step], acoustic + steps.acoustic[step]
+                if steps.word[step] != EPSILON:
+                    words.append(steps.word[step])
+                for frame in range(steps.frames[step]):
+                    ids.append(steps.transitions[first + frame])
+            length = _first_run(ids, boundaries, node == _END)
+            is_silence = length > 0 and boundaries.is_silence[ids[0]]
+            is_complete = length > 0 and boundaries.may_end[ids[length - 1]]
+            is_last = node == _END and length == len(ids)
+            if budget < 0:
+                outcome = _TOO_LARGE
+            elif length and not (boundaries.may_begin[ids[0]] and (is_complete or is_last)):
+                outcome = _NOT_WORDS
+            elif is_silence or (length and words) or (node == _END and (length or words)):
+                taken = 0 if is_silence else min(1, len(words))
+                if not (is_silence or (taken and is_complete)):
+                    outcome = _UNFINISHED
+                rest = [node, len(words) - taken] + words[taken:] + ids[length:]  # noqa: RUF005
+                word = words[0] if taken else EPSILON
+                arcs.extend([len(finals), _number(rest, nodes, numbers), word, length])
+                costs.extend([graph, acoustic])
+                written.extend(ids[:length])
             elif node != _END:
-                for target, more, label, step_graph, step_acoustic in reversed(self._steps[node]):
-                    costs = graph + step_graph, acoustic + step_acoustic
-                    stack.append((target, _joined(runs, more), words + label, *costs))
-            elif words:
-                self.is_unfinished = True
-                yield (node, runs, words[1:]), words[0], b"", graph, acoustic
-            else:
-                yield None, EPSILON, b"", graph, acoustic
-
-    def _is_silence(self, run: bytes, is_last: bool) -> bool:
-        """Also check that the run is a word or a silence, though the last may stop early."""
-        ids, boundaries = memoryview(run).cast("i"), self._boundaries
-        is_complete = boundaries.may_end[ids[-1]]
-        if not (boundaries.may_begin[ids[0]] and (is_complete or is_last)):
-            raise InputError(
-                f"the phones of lattice {self._key} do not form words; {_WRONG_MODEL}, and check "
-                "the option reorder"
-            )
-        self.is_unfinished |= not (is_complete or boundaries.is_silence[ids[0]])
-        return boundaries.is_silence[ids[0]]
+                for step in range(steps.first[node + 1] - 1, steps.first[node] - 1, -1):
+                    stack.append((step, len(words), len(ids), graph, acoustic))
+            elif graph + acoustic < ending[0] + ending[1]:
+                ending = graph, acoustic
+        finals.append(ending)
+    return outcome, np.array(arcs), np.array(costs), np.array(finals), np.array(written, np.int32)
 
 
-def _joined(runs: Runs, more: Runs) -> Runs:
-    seam = runs[-1] + more[0]
-    return (*runs[:-1], seam, *more[1:]) if seam or len(more) == 1 else runs[:-1] + more[1:]
+@kernel
+def _first_run(ids: list[int], boundaries: WordBoundaries, is_ended: bool) -> int:
+    """The ids before the first word boundary, or 0 if more must be read to find it."""
+    for length in range(1, len(ids) + 1):
+        if not boundaries.reorder:
+            if boundaries.may_end[ids[length - 1]]:
+                return length
+        elif length < len(ids) and boundaries.may_begin[ids[length]]:
+            return length
+    return len(ids) if is_ended else 0
+
+
+@kernel
+def _number(node: list[int], nodes: list[list[int]], numbers: dict[int, int]) -> int:
+    """The node's place in `nodes`, which gains it if it is new. `numbers` is keyed by hash."""
+    key = 0
+    for value in node:
+        key = (key * _HASH_FACTOR + value) & _HASH_MASK
+    while key in numbers and nodes[numbers[key]] != node:
+        key += 1
+    if key not in numbers:
+        numbers[key] = len(nodes)
+        nodes.append(node)
+    return numbers[key]
