@@ -15,4 +15,4 @@ base:
 
 set:
   ngram.order: 2
-  "*.tune.beam": 11  # Short commands under a bigram need no wider a search.
+  "*.tune.beam": 13  # Short commands under a bigram need no wider a search.
