@@ -8,13 +8,15 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
+from llvmlite.binding import get_host_cpu_features
 from numba import types
 from numba.core import cgutils
 
 from asrcrf.compiled import intrinsic, vector_kernel
 
-# A tile fills 12 of AVX2's 16 registers. A block of both operands fits the first-level cache.
-_TILE_ROWS, _TILE_BYTES, _BLOCK = 6, 64, 128
+# A tile fills 12 registers, and a row of it takes one of AVX-512's or two of AVX2's.
+_TILE_ROWS, _TILE_BYTES = 12 if get_host_cpu_features().get("avx512f") else 6, 64
+_BLOCK = 128  # So much of both operands fits the first-level cache.
 _WIDEST = 256
 
 

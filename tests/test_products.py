@@ -7,7 +7,7 @@ from asrcrf.products import product
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize(
     ("rows", "inner", "columns"),
-    [(6, 1, 16), (7, 5, 17), (301, 105, 48), (23, 300, 23), (9, 0, 20), (2, 3, 4), (8, 9, 300)],
+    [(12, 1, 16), (13, 5, 17), (301, 105, 48), (23, 300, 23), (19, 0, 20), (2, 3, 4), (18, 9, 300)],
 )
 def test_matches_exact_integer_products_in_any_layout(dtype, rows, inner, columns):
     rng = np.random.default_rng(0)
