@@ -32,10 +32,10 @@ def complain(error: BaseException) -> None:
 
 
 class _Warnings(logging.Handler):
-    """Shows each warning once, however many stages read the file that it is about."""
+    """Shows each warning or note once, however many stages read the file that it is about."""
 
     def __init__(self) -> None:
-        super().__init__(logging.WARNING)
+        super().__init__(progress.NOTE)
         self._shown: set[str] = set()
 
     def emit(self, record: logging.LogRecord) -> None:

@@ -12,6 +12,7 @@ from asrcrf.data.ctm import Ctm, Token
 from asrcrf.data.marked import SETS, checked_durations, end_of, files_under, marked_corpus
 from asrcrf.data.tables import itemize, read_lines
 from asrcrf.errors import InputError
+from asrcrf.progress import NOTE
 
 log = logging.getLogger(__name__)
 
@@ -189,10 +190,15 @@ def _report_split(root: Path, splits: Path | None, counts: Counter[str]) -> None
         return ", ".join(f"{counts[name]:,} {name}" for name in SETS)
 
     if splits is None and counts == STANDARD_COUNTS:
-        log.info("the standard split, without SA: %s utterances", listed(counts))
+        log.log(NOTE, "the standard split, without SA: %s utterances", listed(counts))
     else:
         log.warning(
             "%s utterances, without SA. This is not TIMIT's standard split (%s), so results "
             "cannot be compared with published ones",
             *(listed(counts), listed(STANDARD_COUNTS)),
         )
+    log.log(
+        NOTE,
+        "Kaldi's convention: q is deleted, 48 phones are trained and 39 scored, silence counts, "
+        "and no neighbours are merged",
+    )

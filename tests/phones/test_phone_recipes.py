@@ -70,13 +70,14 @@ def test_classify_reads_only_the_times_of_its_marks(phones, tmp_path, capsys):
 
 
 @pytest.mark.parametrize("system", ["hmm", "hcrf-classify"])
-def test_timit_scores_39_phones_with_silence_and_drops_no_short_segment(tmp_path, system):
+def test_timit_scores_39_phones_with_silence_and_drops_no_short_segment(tmp_path, capsys, system):
     corpus = small_timit(tmp_path / "corpus")
     row = run("timit", tmp_path / "out", f"corpus={corpus}", "--system", system)[system]
     scored = read_table(tmp_path / "out" / row["ref"]).values()
     assert set().union(*scored) == {"sil", "ih", "s", "k", "aa", "m", "t"}
     assert row["tokens"] == 4 * 17
     assert row["rate"] < 15
+    assert "note: Kaldi's convention: q is deleted" in capsys.readouterr().err
 
 
 @pytest.fixture(scope="module")

@@ -38,7 +38,7 @@ def test_a_whole_disc_gives_the_standard_split(tmp_path, caplog):
     speakers = [set(each.corpus.speakers.values()) for each in sets.values()]
     assert [*map(len, speakers), len(set.union(*speakers))] == [462, 50, 24, 536]
     assert not any("_sa" in key for each in sets.values() for key in each.marks)
-    assert [record.levelname for record in caplog.records] == ["INFO"]
+    assert [record.levelname for record in caplog.records] == ["NOTE", "NOTE"]
     assert "3,696 train, 400 dev, 192 test" in caplog.text
     assert sets["test"].corpus.transcripts["mdab0_sx1"] == ("sil", "ix", "cl", "k", "sil")
 
