@@ -12,7 +12,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-# Options of the stage `chain-crf`, which trains with the alignment given.
+# Unless they name a stage, options of `chain-crf`, which trains with the alignment given.
 GIVEN = [
     "",
     "inputs=posterior",
@@ -22,7 +22,7 @@ GIVEN = [
     "states=2",
     "realignments=1",
     "observed-transitions=16",
-    "order=2",
+    "order=2 crf-results.tune.beam=8",
     "optimizer=lbfgs",
     "optimizer=owlqn l1=10",
     "optimizer=cg",
@@ -36,17 +36,14 @@ HIDDEN = ["", "crf.learning-rate=0", "crf.margin=0", "attributes=", "detectors.e
 
 
 def table_row(corpus: Path, out: Path, alignment: str, options: str) -> str:
-    prefix = "chain-crf." if alignment == "given" else ""
-    settings = [
-        f"corpus={corpus}",
-        f"alignment={alignment}",
-        *(prefix + o for o in options.split()),
-    ]
+    given = alignment == "given"
+    changes = [f"chain-crf.{o}" if given and "." not in o else o for o in options.split()]
+    settings = [f"corpus={corpus}", f"alignment={alignment}", *changes]
     command = [sys.executable, "-m", "asrcrf", "run", "phones", *settings, "--system", "crf"]
     subprocess.run([*command, "--out", out, "--jobs", "1"], stdout=sys.stderr, check=True)
     rows = json.loads((out / "results.json").read_text())
     (rate,) = (row["rate"] for row in rows if (row["system"], row["set"]) == ("crf", "dev"))
-    log = (out / "logs" / "chain-crf.log").read_text() if prefix else ""
+    log = (out / "logs" / "chain-crf.log").read_text() if given else ""
     loss = ["", *re.findall(r"loss (\S+) a frame", log)][-1]
     return f"| {alignment} | {f'`{options}`' if options else 'none'} | {rate:.1f} | {loss} |"
 

@@ -43,7 +43,10 @@ class AttributeTable:
                 near = " or ".join(speller.near(phone))
                 missing.append(f"{phone} (did you mean {near}?)" if near else phone)
         if missing:
-            heading = f"the attribute table {self.name} lacks these phones; give one that has them"
+            heading = (
+                f"the attribute table {self.name} lacks these phones; give one that has them "
+                f"in its first column, where this one has {' '.join([*self.rows][:5])} and so on"
+            )
             raise InputError(itemize(heading, missing))
         return found
 
