@@ -8,7 +8,7 @@ One trace back from the last cell then prefers insertions, then deletions, then 
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
 from itertools import chain, count
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -20,8 +20,23 @@ Convention = Literal["kaldi", "sclite"]
 CORRECT, SUBSTITUTION, DELETION, INSERTION = range(4)
 MAXIMUM_CELLS = 1 << 32  # A gigabyte of bits: about 65,000 tokens on each side of one utterance.
 
-_SCLITE_SUBSTITUTION, _SCLITE_GAP = 4, 3
 _BITS = 64
+
+
+class _Rule(NamedTuple):
+    """Costs, and the order among edits that tie."""
+
+    substitution: int
+    gap: int
+    diagonal_first: bool  # Otherwise it comes last, which only unit costs allow.
+    deletion_before_insertion: bool
+
+
+_RULES = {
+    "kaldi": _Rule(1, 1, diagonal_first=False, deletion_before_insertion=False),
+    "sclite": _Rule(4, 3, diagonal_first=True, deletion_before_insertion=False),
+    "diagonal": _Rule(1, 1, diagonal_first=True, deletion_before_insertion=True),
+}
 
 
 def count_errors(reference: Sequence[Hashable], hypothesis: Sequence[Hashable]) -> int:
@@ -47,7 +62,7 @@ def count_errors(reference: Sequence[Hashable], hypothesis: Sequence[Hashable]) 
 def align(
     references: Sequence[Sequence[Hashable]],
     hypotheses: Sequence[Sequence[Hashable]],
-    convention: Convention = "kaldi",
+    convention: Convention | Literal["diagonal"] = "kaldi",
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return the edits of all pairs, end to end, and offsets (pairs + 1,) that part them."""
     lengths = np.array([list(map(len, references)), list(map(len, hypotheses))], np.int64)
@@ -63,7 +78,7 @@ def align(
         for side, total in zip((references, hypotheses), lengths.sum(axis=1), strict=True)
     )
     planes = np.empty((2, ((lengths[0] // _BITS + 1) * lengths[1]).max(initial=0)), np.int64)
-    return _align(reference, hypothesis, lengths, len(index), planes, convention == "sclite")
+    return _align(reference, hypothesis, lengths, len(index), planes, _RULES[convention])
 
 
 @kernel
@@ -73,7 +88,7 @@ def _align(
     lengths: np.ndarray,
     vocabulary_size: int,
     planes: np.ndarray,
-    sclite: bool,
+    rule: _Rule,
 ) -> tuple[np.ndarray, np.ndarray]:
     edits = np.empty(len(references) + len(hypotheses), np.uint8)
     offsets = np.zeros(lengths.shape[1] + 1, np.int64)
@@ -82,8 +97,8 @@ def _align(
     for pair in range(lengths.shape[1]):
         reference, references = references[: lengths[0, pair]], references[lengths[0, pair] :]
         hypothesis, hypotheses = hypotheses[: lengths[1, pair]], hypotheses[lengths[1, pair] :]
-        if sclite:
-            _mark_sclite_costs(reference, hypothesis, planes, border)
+        if rule.diagonal_first:
+            _mark_diagonal_first(reference, hypothesis, planes, border, rule)
         else:
             _mark_unit_costs(reference, hypothesis, planes, border, positions)
         written = _trace_back(reference, hypothesis, planes, edits[offsets[pair] :])
@@ -131,24 +146,29 @@ def _mark_unit_costs(
 
 
 @kernel
-def _mark_sclite_costs(
-    reference: np.ndarray, hypothesis: np.ndarray, planes: np.ndarray, costs: np.ndarray
+def _mark_diagonal_first(
+    reference: np.ndarray,
+    hypothesis: np.ndarray,
+    planes: np.ndarray,
+    costs: np.ndarray,
+    rule: _Rule,
 ) -> None:
-    """The plain recurrence with sclite's costs. The diagonal wins ties, and then an insertion."""
+    """The plain recurrence with any costs, in which the diagonal wins ties."""
     columns = len(hypothesis)
     for column in range(columns):
-        costs[column] = _SCLITE_GAP * (column + 1)
+        costs[column] = rule.gap * (column + 1)
     for row in range(len(reference)):
         bit, offset = row % _BITS, row // _BITS * columns
         earlier_rows = (1 << bit) - 1 if bit < _BITS - 1 else ~(1 << bit)
-        corner, left = _SCLITE_GAP * row, _SCLITE_GAP * (row + 1)
+        corner, left = rule.gap * row, rule.gap * (row + 1)
         for column in range(columns):
-            diagonal = corner + _SCLITE_SUBSTITUTION * (reference[row] != hypothesis[column])
+            diagonal = corner + rule.substitution * (reference[row] != hypothesis[column])
             corner = costs[column]
-            insertion, deletion = left + _SCLITE_GAP, corner + _SCLITE_GAP
+            insertion, deletion = left + rule.gap, corner + rule.gap
             left = costs[column] = min(insertion, min(diagonal, deletion))
             is_gap, cell = left < diagonal, offset + column
-            planes[0, cell] = planes[0, cell] & earlier_rows | (is_gap & (left == insertion)) << bit
+            inserts = left < deletion if rule.deletion_before_insertion else left == insertion
+            planes[0, cell] = planes[0, cell] & earlier_rows | (is_gap & inserts) << bit
             planes[1, cell] = planes[1, cell] & earlier_rows | is_gap << bit
 
 

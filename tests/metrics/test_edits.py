@@ -27,13 +27,17 @@ def aligned(references, hypotheses, convention):
 
 
 def textbook(reference, hypothesis, convention):
-    substitution, gap = (1, 1) if convention == "kaldi" else (4, 3)
+    substitution, gap = (4, 3) if convention == "sclite" else (1, 1)
     best = {(0, 0): (0, [])}
     for i, j in list(np.ndindex(len(reference) + 1, len(hypothesis) + 1))[1:]:
         wrong = i and j and reference[i - 1] != hypothesis[j - 1]
         gaps = [((i, j - 1), gap, INSERTION), ((i - 1, j), gap, DELETION)]
         diagonal = [((i - 1, j - 1), substitution * wrong, SUBSTITUTION if wrong else CORRECT)]
-        moves = gaps + diagonal if convention == "kaldi" else diagonal + gaps
+        moves = {
+            "kaldi": gaps + diagonal,
+            "sclite": diagonal + gaps,
+            "diagonal": diagonal + gaps[::-1],
+        }[convention]
         cell, cost, edit = min(
             (move for move in moves if move[0] in best), key=lambda move: best[move[0]][0] + move[1]
         )
@@ -41,7 +45,7 @@ def textbook(reference, hypothesis, convention):
     return best[len(reference), len(hypothesis)][1]
 
 
-@pytest.mark.parametrize("convention", ["kaldi", "sclite"])
+@pytest.mark.parametrize("convention", ["kaldi", "sclite", "diagonal"])
 def test_alignments_follow_the_textbook_recurrence_and_the_tie_rule(convention):
     references, hypotheses = random_pairs()
     expected = [textbook(*pair, convention) for pair in zip(references, hypotheses, strict=True)]

@@ -203,3 +203,9 @@ def test_thinning_keeps_the_best_path_and_about_the_stated_arcs(train):
     assert best_words(thinned) == best_words(train.lattices)
     assert np.diff(thinned.first_arc).max() <= 14 < np.diff(train.lattices.first_arc).max()
     assert thin(train.lattices, 50, UNSCALED) is train.lattices
+
+
+def test_among_equal_alignments_the_last_units_are_paired_first():
+    found = features_of("cat", phones=tokens_at(k=12, eh=18, s=24, t=37))
+    assert of_kind(found, "substitution") == ones("ae")
+    assert of_kind(found, "insertion") == ones("eh")

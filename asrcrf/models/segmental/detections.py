@@ -54,7 +54,7 @@ def compare(words: Sequence[str], spans: Spans, lexicon: StreamLexicon) -> Compa
     pair, variant = owned_ranges(first[spans.word], counts)
     said = [pronunciations[place] for place in variant.tolist()]
     heard = [spans.units[place] for place in spans.span[pair].tolist()]
-    kind, first_edit = align(said, heard)
+    kind, first_edit = align(said, heard, "diagonal")
     trial = np.repeat(np.arange(len(pair)), np.diff(first_edit))
 
     units = sorted({*chain(*pronunciations, *spans.units)})
