@@ -13,6 +13,7 @@ vars:
   words: {default: "", help: "Kaldi's words.txt, if it is not near the lattices"}
   utt2spk: {default: "", help: "`ID SPEAKER` lines; by default an id begins with its speaker"}
   replace: {default: "", help: "rules OLD=NEW, applied to both sides before scoring"}
+  ignore: {default: "", help: "words that are not scored, such as <UNK> or !SIL"}
   families: {default: false, help: tabulate what each feature family is worth on dev}
 
 stages:
@@ -24,7 +25,7 @@ stages:
   baseline:
     op: first-pass
     in: {dev: sets.dev, test: sets.test, lexicon: $lexicon}
-    with: &scoring {replace: $replace}
+    with: &scoring {replace: $replace, ignore: $ignore}
   scrf:
     op: train-on-sets
     in: &training {train: sets.train, dev: sets.dev, lexicon: $lexicon, lm: $lm, old-lm: $old_lm}

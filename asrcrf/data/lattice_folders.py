@@ -39,27 +39,10 @@ class LatticeFolder:
             )
         return found or {"dev": self.path}
 
-    def kaldi_file(self, name: str, lattices: Path) -> Path | None:
-        """Look beside the lattices, then in the model's folder above them and in its graphs."""
-        home = lattices if lattices.is_dir() else lattices.parent
-        is_decoding = lattices.is_dir() and any(lattices.glob("lat.*"))
-        folders = [home, home.resolve().parent] if is_decoding else [home]
-        for folder in folders:
-            for pattern in (name, f"phones/{name}", f"graph*/{name}", f"graph*/phones/{name}"):
-                found = sorted(folder.glob(pattern))
-                if len({path.read_bytes() for path in found}) > 1:
-                    raise InputError(
-                        f"{found[0]} and others like it differ; put the one that made the "
-                        f"lattices in {home}"
-                    )
-                if found:
-                    return found[0]
-        return None
-
     def outside_files(self) -> list[Path]:
         """All that may be read, other than what is in the folder."""
         sets = self.sets().values()
-        found = (self.kaldi_file(name, path) for name in _KALDI_FILES for path in sets)
+        found = (kaldi_file(name, path) for name in _KALDI_FILES for path in sets)
         return sorted(set(filter(None, found)))
 
     def _lattices(self, name: str) -> Path | None:
@@ -75,6 +58,26 @@ class LatticeFolder:
                 "or a folder with a link named for each set"
             )
         return found[0] if found else None
+
+
+def kaldi_file(name: str, lattices: Path) -> Path | None:
+    """Look beside the lattices, then in the model's folder above them and in its graphs."""
+    if not lattices.exists():  # A specifier has no home.
+        return None
+    home = lattices if lattices.is_dir() else lattices.parent
+    is_decoding = lattices.is_dir() and any(lattices.glob("lat.*"))
+    folders = [home, home.resolve().parent] if is_decoding else [home]
+    for folder in folders:
+        for pattern in (name, f"phones/{name}", f"graph*/{name}", f"graph*/phones/{name}"):
+            found = sorted(folder.glob(pattern))
+            if len({path.read_bytes() for path in found}) > 1:
+                raise InputError(
+                    f"{found[0]} and others like it differ; put the one that made the "
+                    f"lattices in {home}"
+                )
+            if found:
+                return found[0]
+    return None
 
 
 def stream_files(places: Iterable[Path], set_name: str) -> dict[str, Path]:

@@ -37,6 +37,7 @@ def save_rescorer(folder: Path | str, model: Rescorer) -> None:
         "order": features.order,
         "arcs_per_second": features.arcs_per_second,
         "costs_are_edits": features.costs_are_edits,
+        "frame_shift": features.frame_shift,
         "first_pass": asdict(features.first_pass),
         "streams": {name: stream.kind for name, stream in features.streams.items()},
         "lms": list(features.lms),
@@ -96,6 +97,7 @@ def _rescorer(
         {name: LatticeLm(read_arpa(folder / f"{name}.arpa")) for name in settings["lms"]},
         named,
         bool(settings["costs_are_edits"]),
+        float(settings.get("frame_shift", FeatureSet.frame_shift)),
     )
     names = map(str, settings["features"])
     return Rescorer(features, dict(zip(names, weights.tolist(), strict=True)), settings["decoder"])

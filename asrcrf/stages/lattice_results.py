@@ -20,7 +20,7 @@ from asrcrf.parallel import map_in_order
 from asrcrf.search.lattice.best import best_paths, path_tokens, path_words
 from asrcrf.search.lattice.drawing import dot_lines
 from asrcrf.search.lattice.mbr import Consensus, consensus
-from asrcrf.search.lattice.oracle import grid_errors, oracle_paths
+from asrcrf.search.lattice.oracle import grid_errors, oracle_paths, spoken_words
 from asrcrf.search.lattice.paths import forward_backward
 from asrcrf.search.lattice.pruning import depths
 from asrcrf.search.lattice.scales import MAX_SCALE, UNSCALED, Scales
@@ -58,7 +58,9 @@ def lattice_tune(
         for weight in inv_acoustic_scales
         for penalty in word_ins_penalties
     ]
-    lengths = {key: len(words) for key, words in normalisation.apply_to_all(ref).items()}
+    lengths = {
+        key: len(spoken_words(words)) for key, words in normalisation.apply_to_all(ref).items()
+    }
     if not grid or not (tokens := sum(lengths.values())):
         raise InputError("tuning needs a weight, a penalty and a reference with words in it")
     counted = _by_id(

@@ -3,13 +3,21 @@
 import logging
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Annotated, NamedTuple
 
 from asrcrf.data.ctm import read_ctm, write_ctm
 from asrcrf.data.lattice import DEFAULT_FRAME_SHIFT, Lattices
 from asrcrf.data.lattice_assembly import concatenate
-from asrcrf.data.lattice_folders import BASELINE, SETS, LatticeFolder, lexicon_files, stream_files
+from asrcrf.data.lattice_folders import (
+    BASELINE,
+    SETS,
+    LatticeFolder,
+    kaldi_file,
+    lexicon_files,
+    stream_files,
+)
 from asrcrf.data.lattice_sources import AS_WRITTEN, Reading, read_lattices
 from asrcrf.data.lattice_store import read_lattice_store, write_lattice_store
 from asrcrf.data.lattice_timing import misalignment
@@ -24,9 +32,9 @@ from asrcrf.models.segmental.checks import check_evidence
 from asrcrf.models.segmental.evidence import Evidence, id_prefix
 from asrcrf.options import Option
 from asrcrf.parallel import map_in_order
+from asrcrf.search.lattice.oracle import references_for, spoken_words
 from asrcrf.search.lattice.word_alignment import align_words, word_boundaries
 from asrcrf.stages.artifacts import Codec
-from asrcrf.training.segmental.targets import references_for
 
 log = logging.getLogger(__name__)
 
@@ -82,7 +90,7 @@ def prepare_lattices(
             )
         best = None if BASELINE in skip else files[name].get(BASELINE)
         found[name] = Evidence(
-            _read(folder, location, reading),
+            _without_transitions(read_named_and_aligned(location, reading)),
             {stream: read_ctm(files[name][stream]) for stream in names},
             read_ctm(best) if best else None,
             speakers or {},
@@ -96,22 +104,23 @@ def prepare_lattices(
     return LatticeSets(train, dev, test, Transcripts(dev.text), Transcripts(test.text))
 
 
-def _read(folder: LatticeFolder, location: Path, reading: Reading) -> Lattices:
+def read_named_and_aligned(location: Path | str, reading: Reading) -> Lattices:
     """Name and align Kaldi's lattices, if they need it and the files for it are at hand."""
-    factor = folder.kaldi_file("frame_subsampling_factor", location)
+    nearby = partial(kaldi_file, lattices=Path(location))
+    factor = nearby("frame_subsampling_factor")
     if factor and reading.frame_shift is None:
         if not (stated := factor.read_bytes().strip()).isdigit():
             raise InputError(f"{factor} should hold a whole number; set frame_shift instead")
         reading = replace(reading, frame_shift=DEFAULT_FRAME_SHIFT * int(stated))
     lattices = read_lattices(location, reading)
-    if is_numbered(lattices) and (words := folder.kaldi_file("words.txt", location)):
+    if is_numbered(lattices) and (words := nearby("words.txt")):
         lattices = with_symbols(lattices, read_symbols(words), words)
     elif is_numbered(lattices) and lattices.arc_word.any():
-        raise InputError(f"the words of {location} are numbers; put their words.txt beside it")
-    if len(lattices.transitions) and (reason := misalignment(lattices)):
-        model, positions = (
-            folder.kaldi_file(x, location) for x in ("final.mdl", "word_boundary.int")
+        raise InputError(
+            f"the words of {location} are numbers; put their words.txt beside it, or set words"
         )
+    if len(lattices.transitions) and (reason := misalignment(lattices)):
+        model, positions = nearby("final.mdl"), nearby("word_boundary.int")
         if model is None or positions is None:
             raise InputError(
                 f"the lattices in {location} are not word-aligned ({reason}); put final.mdl and "
@@ -123,9 +132,14 @@ def _read(folder: LatticeFolder, location: Path, reading: Reading) -> Lattices:
         lattices = concatenate(
             map_in_order(lambda one: align_words(one, boundaries), lattices.shards())
         )
-    if len(lattices.transitions):  # They have served their purpose, and outweigh all the rest.
-        lattices = replace(lattices, transitions=lattices.transitions[:0], word_aligned=True)
     return lattices
+
+
+def _without_transitions(lattices: Lattices) -> Lattices:
+    """Once the words are aligned they have served their purpose, and they outweigh all the rest."""
+    if not len(lattices.transitions):
+        return lattices
+    return replace(lattices, transitions=lattices.transitions[:0], word_aligned=True)
 
 
 def _text(name: str, sets: Mapping[str, Evidence], text: Transcripts) -> dict[str, tuple[str, ...]]:
@@ -145,7 +159,7 @@ def _text(name: str, sets: Mapping[str, Evidence], text: Transcripts) -> dict[st
     outcome = "count as empty output" if is_scored else "are not used"
     heading = f"{len(lost)} utterances of the {name} set's speakers have no lattice, and {outcome}"
     log.warning("%s", itemize(heading, lost))
-    return references | {key: text[key] for key in lost if is_scored}
+    return references | {key: spoken_words(text[key]) for key in lost if is_scored}
 
 
 def _save(folder: Path, one: LatticeSet) -> None:

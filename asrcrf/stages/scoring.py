@@ -47,6 +47,7 @@ def score(
         heading = f"{len(result.missing)} of {len(ref)} references have no hypothesis"
         log.warning("%s", itemize(f"{heading}, and count as deleted", result.missing))
     _warn_of_letter_case(result)
+    _warn_of_idle_rules(normalisation, set[str]().union(*ref.values(), *hyp.values()))
     log.info("%s", "\n".join(_summary_lines(result)))
     return result
 
@@ -71,6 +72,22 @@ def _warn_of_letter_case(result: Score) -> None:
             token,
             said[token.casefold()],
         )
+
+
+def _warn_of_idle_rules(normalisation: Normalisation, tokens: set[str]) -> None:
+    """References may have taken the recogniser's letter case, which rules must then follow."""
+    if normalisation.ignore_case:
+        return
+    named = {*normalisation.ignore, *(rule.rpartition("=")[0] for rule in normalisation.replace)}
+    others = {token.casefold(): token for token in sorted(tokens - named)}
+    for token in sorted(named - tokens):
+        if found := others.get(token.casefold()):
+            log.warning(
+                "replace or ignore names %s, which has no effect, since it is scored as %s; "
+                "write it so",
+                token,
+                found,
+            )
 
 
 def _summary_lines(result: Score) -> Iterator[str]:

@@ -22,6 +22,7 @@ from asrcrf.options import Option
 from asrcrf.recognition.saved_rescorer import load_rescorer, save_rescorer
 from asrcrf.stages.artifacts import Codec
 from asrcrf.stages.lattice_codecs import Listing
+from asrcrf.stages.lattice_sets import read_named_and_aligned
 from asrcrf.training.segmental.lexicons import lexicons_of
 from asrcrf.training.segmental.settings import DEFAULTS, Settings
 from asrcrf.training.segmental.trainer import RescorerTrainer
@@ -176,7 +177,7 @@ def _evidence(
     speakers: Speakers | None,
     reading: Reading,
 ) -> Evidence:
-    lattices = concatenate(source.read(reading).shards)
+    lattices = read_named_and_aligned(source.location, reading)
     return Evidence(lattices, streams or {}, baseline, speakers or {})
 
 

@@ -37,8 +37,9 @@ def test_the_acoustic_scale_and_final_costs_choose_the_winner(command):
     assert command("lattice-best-path", "scaled") == ["u 1"]
 
 
-def test_tuning_lists_the_best_setting_first(command):
-    Path("ref").write_text("u yes\nlost no\n")
+@pytest.mark.parametrize("ref", ["u yes\nlost no\n", "u <s> YES </s>\nlost <s> NO </s>\n"])
+def test_tuning_lists_the_best_setting_first(command, ref):
+    Path("ref").write_text(ref)
     grid = "--inv-acoustic-scales=1,10", "--word-ins-penalties=0"
     assert command("lattice-tune", *grid, "--words=words.txt", "two", "ref") == [
         "50.00% [ 1 / 2 ] --inv-acoustic-scale=10 --word-ins-penalty=0",
@@ -107,6 +108,14 @@ def test_times_need_alignment_which_needs_the_right_model(command, reorder, piec
     assert "do not form words" in command(*ALIGN, wrong_order, "raw", "out", status=1)
     Path("other").write_text("u\n0 1 1 0,0,77\n1\n\n")
     assert "transition id 77" in command(*ALIGN, "other", "out", status=1)
+
+
+def test_a_lattice_that_stops_inside_a_word_or_has_no_arcs_is_aligned(command):
+    Path("raw").write_text("cut\n0 1 1 1,2,4_6_4_3\n1 2 2 0,0,\n2\n\nnone\n0 1,1,\n\n")
+    command(*ALIGN, "raw", "aligned")
+    assert "stop inside a word" in command.messages
+    assert command("lattice-best-path", "aligned") == ["cut 1 2", "none"]
+    assert read_lattices("aligned").arc_frames.tolist() == [2, 2]
 
 
 def test_placeholder_ids_or_the_users_word_pass_for_aligned(command):

@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 from asrcrf.data.ctm import write_ctm
-from asrcrf.data.tables import read_table
+from asrcrf.data.tables import read_table, write_table
 from tests.segmental.toy_lattices import errors, tokens_at, write_folder
 
 
@@ -87,6 +87,38 @@ def test_empty_and_lost_lattices_are_scored_as_empty_output(run, command, sets, 
         assert words["d0-000"] == words["d1-001"] == ()
 
 
+def test_letter_case_and_sentence_marks_in_the_text_change_nothing(run, command, sets, tmp_path):
+    variables = *write_folder(tmp_path, sets), "scrf.l2=3", "scrf.margin=1", "ignore=cat"
+    plain = run(*variables)
+    text = read_table(tmp_path / "text")
+    marked = {key: ("<s>", *map(str.upper, words), "</s>") for key, words in text.items()}
+    write_table(tmp_path / "text", marked)
+    for key, row in run(*variables).items():
+        said = [word for words in sets[key[1]][1].values() for word in words if word != "cat"]
+        assert (row["errors"], row["tokens"]) == (plain[key]["errors"], len(said))
+    run(*variables[:-1], "ignore=CAT")
+    assert "names CAT, which has no effect, since it is scored as cat" in command.messages
+
+
+def test_the_test_transcripts_do_not_touch_the_model(run, sets, tmp_path):
+    variables = *write_folder(tmp_path, sets), "scrf.l2=3", "scrf.margin=1"
+    before, model = run(*variables), tmp_path / "out/models/scrf"
+    files = {path: path.read_bytes() for path in model.iterdir()}
+    wrong = dict.fromkeys(sets["test"][1], ("cat",))
+    write_table(tmp_path / "text", read_table(tmp_path / "text") | wrong)
+    shutil.rmtree(tmp_path / "out")
+    assert run(*variables)["scrf", "test"]["errors"] > before["scrf", "test"]["errors"]
+    assert files == {path: path.read_bytes() for path in model.iterdir()}
+
+
+def test_a_model_remembers_its_frame_shift(run, command, sets, tmp_path):
+    run(*write_folder(tmp_path, sets), "scrf.l2=3", "skip=phones", "frame_shift=0.02")
+    inputs = "rescore", tmp_path / "out/models/scrf", tmp_path / "lattices/test"
+    assert "frame shift of 0.02 s" in command(*inputs, status=1)
+    words = as_table(command(*inputs, "--frame-shift=0.02"))
+    assert words == read_table(tmp_path / "out/scores/scrf/test/hyp.txt")
+
+
 def test_a_folder_that_is_not_whole_is_refused(run, sets, tmp_path):
     variables, folder = write_folder(tmp_path, sets), tmp_path / "lattices"
     assert "unknown stream 'phone'" in run(*variables, "skip=phone", status=1)
@@ -112,7 +144,7 @@ def test_streams_alone_train_and_decode(command, sets, text, tmp_path):
     assert errors(text, words) < 0.15 * sum(map(len, sets["test"][1].values()))
 
 
-def test_a_kaldi_decode_folder_is_named_and_aligned(run, shared, tmp_path):
+def test_a_kaldi_decode_folder_is_named_and_aligned(run, command, shared, tmp_path):
     model, experiment = shared("kaldi/fixtures/model"), tmp_path / "tri1"
     for name in ("decode_dev", "graph/phones"):
         (experiment / name).mkdir(parents=True)
@@ -128,6 +160,12 @@ def test_a_kaldi_decode_folder_is_named_and_aligned(run, shared, tmp_path):
         row = run(f"lattices={folder}", *files)["scrf", "dev"]
         assert row["tokens"] == sum(map(len, read_table(model / "text").values()))
         assert row["rate"] < 30
+    out = tmp_path / "out"
+    words = as_table(command("rescore", out / "models/baseline", experiment / "decode_dev"))
+    assert words == read_table(out / "scores/baseline/dev/hyp.txt")
+    (experiment / "frame_subsampling_factor").write_text("3\n")
+    message = command("rescore", out / "models/scrf", experiment / "decode_dev", status=1)
+    assert "read at 0.03 s" in message
 
 
 @pytest.mark.parametrize(("lm", "most"), [("", 8.0), ("an4-train-bigram.arpa", 5.5)])

@@ -55,6 +55,13 @@ def check_fit(features: FeatureSet, evidence: Evidence) -> None:
     if not evidence.is_timed and TIMED_FAMILIES.intersection(features.families):
         raise InputError("the model needs words' times, which these lattices lack")
     lattices = evidence.lattices
+    if "duration" in features.families and not np.isclose(
+        lattices.frame_shift, features.frame_shift
+    ):
+        raise InputError(
+            f"the model's training lattices have a frame shift of {features.frame_shift:g} s, but "
+            f"these were read at {lattices.frame_shift:g} s; set frame-shift"
+        )
     counts = enumerate(np.bincount(lattices.arc_word).tolist())
     arcs = Counter({lattices.words[word]: n for word, n in counts if n and word != EPSILON})
     _check_words("the lexicon", [word for word in arcs if not features.lexicon.find(word)], arcs)

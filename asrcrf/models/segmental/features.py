@@ -7,7 +7,7 @@ from typing import Literal, get_args
 
 import numpy as np
 
-from asrcrf.data.lattice import EPSILON, Lattices
+from asrcrf.data.lattice import DEFAULT_FRAME_SHIFT, EPSILON, Lattices
 from asrcrf.data.lexicon import Lexicon
 from asrcrf.models.segmental.custom import SegmentFeature, custom_tables
 from asrcrf.models.segmental.design import Design, Table, measure
@@ -54,6 +54,7 @@ class FeatureSet:
     lms: Mapping[str, LatticeLm] = field(default_factory=dict)
     functions: Mapping[str, SegmentFeature] = field(default_factory=dict)
     costs_are_edits: bool = False  # Were the training lattices made from streams alone?
+    frame_shift: float = DEFAULT_FRAME_SHIFT  # Of the training lattices.
 
     def spell(self, word: str) -> str:
         return self.lexicon.find(word) or word

@@ -1,13 +1,16 @@
 """Lattices against references: the path with fewest errors, and errors over a grid of scales."""
 
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 
 import numpy as np
 
 from asrcrf.compiled import kernel
 from asrcrf.data.lattice import EPSILON, LatticeGraph, Lattices
 from asrcrf.data.lattice_words import WordTable, is_numbered
+from asrcrf.data.ngram import SENTENCE_MARKS
 from asrcrf.data.ragged import offsets
+from asrcrf.data.spelling import Speller
 from asrcrf.data.tables import itemize
 from asrcrf.errors import InputError
 from asrcrf.metrics.edits import count_errors
@@ -69,13 +72,31 @@ def grid_errors(
     return np.array(errors, np.int64)
 
 
+def references_for(lattices: Lattices, text: References) -> dict[str, tuple[str, ...]]:
+    """Each lattice's transcript, with the lattices' letter case wherever they have the word."""
+    if missing := [key for key in lattices.ids if key not in text]:
+        heading = f"{len(missing)} lattices have no transcript; check the ids in the text file"
+        raise InputError(itemize(heading, missing))
+    find = _speller(lattices.words).find
+    return {
+        key: tuple(find(word) or word for word in spoken_words(text[key])) for key in lattices.ids
+    }
+
+
+def spoken_words(transcript: Sequence[str]) -> tuple[str, ...]:
+    return tuple(word for word in transcript if word not in SENTENCE_MARKS)
+
+
+@lru_cache(maxsize=1)
+def _speller(words: tuple[str, ...]) -> Speller:
+    """Shards share their table of words, which may be long."""
+    return Speller(frozenset(words))
+
+
 def _references(
     lattices: Lattices, references: References, normalisation: Normalisation
 ) -> list[tuple[str, ...]]:
-    if missing := [key for key in lattices.ids if key not in references]:
-        heading = "these lattices have no reference; check that both are of the same set"
-        raise InputError(itemize(heading, missing))
-    said = {key: references[key] for key in lattices.ids}
+    said = references_for(lattices, references)
     vocabulary = set[str]().union(*said.values())
     has_numbers = lattices.arc_word.any() and is_numbered(lattices)
     if has_numbers and vocabulary and not any(map(str.isdecimal, vocabulary)):

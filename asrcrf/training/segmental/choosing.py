@@ -8,10 +8,10 @@ from typing import NamedTuple
 from asrcrf.metrics.edits import count_errors
 from asrcrf.models.segmental.model import Decoder, Weights, decode
 from asrcrf.parallel import map_in_order
+from asrcrf.search.lattice.oracle import References
 from asrcrf.training.segmental.fitting import Problem
 from asrcrf.training.segmental.loss import Batch
 from asrcrf.training.segmental.settings import Settings
-from asrcrf.training.segmental.targets import References
 
 log = logging.getLogger(__name__)
 

@@ -1,38 +1,24 @@
 """What training aims at, and the first pass's own best setting."""
 
 import logging
-from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from asrcrf.data.ctm import Token
 from asrcrf.data.lattice import Lattices
-from asrcrf.data.spelling import Speller
-from asrcrf.data.tables import itemize
 from asrcrf.errors import InputError
 from asrcrf.metrics.normalisation import Normalisation
 from asrcrf.search.lattice.best import path_tokens
-from asrcrf.search.lattice.oracle import grid_errors, oracle_paths
+from asrcrf.search.lattice.oracle import References, grid_errors, oracle_paths, references_for
 from asrcrf.search.lattice.scales import Scales
 
 log = logging.getLogger(__name__)
-
-References = Mapping[str, Sequence[str]]
 
 _LM_WEIGHTS = (12, 10, 14, 8, 17, 20, 6, 25, 4, 32, 2, 1, 0.5)  # Ties go to the more usual.
 _PENALTIES = (0, 0.5, -0.5, 1, -1, 2, -2, 4)
 _MOST_TUNING_ARCS = 1 << 18
 _HOPELESS_ERROR_RATE = 0.75
-
-
-def references_for(lattices: Lattices, text: References) -> dict[str, tuple[str, ...]]:
-    """Each lattice's transcript, with the lattices' letter case wherever they have the word."""
-    if missing := [key for key in lattices.ids if key not in text]:
-        heading = f"{len(missing)} lattices have no transcript; check the ids in the text file"
-        raise InputError(itemize(heading, missing))
-    find = Speller(frozenset(lattices.words)).find
-    return {key: tuple(find(word) or word for word in text[key]) for key in lattices.ids}
 
 
 def tune_first_pass(

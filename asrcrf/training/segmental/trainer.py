@@ -27,6 +27,7 @@ from asrcrf.models.segmental.model import Rescorer, Words
 from asrcrf.models.segmental.segments import segments_of_words
 from asrcrf.parallel import map_in_order
 from asrcrf.progress import track
+from asrcrf.search.lattice.oracle import References, references_for
 from asrcrf.search.lattice.rescoring import LatticeLm
 from asrcrf.search.lattice.scales import UNSCALED
 from asrcrf.training.segmental.choosing import choose
@@ -35,11 +36,9 @@ from asrcrf.training.segmental.lexicons import lexicons_of
 from asrcrf.training.segmental.loss import Batch, Targets
 from asrcrf.training.segmental.settings import DEFAULTS, Settings
 from asrcrf.training.segmental.targets import (
-    References,
     check_references,
     find_targets,
     first_pass_weights,
-    references_for,
     tune_first_pass,
 )
 
@@ -101,6 +100,7 @@ class RescorerTrainer:
             lms={name: LatticeLm(lm) for name, lm in given.items() if lm is not None},
             functions=by_name(self.functions),
             costs_are_edits=has_edit_costs(train.lattices),
+            frame_shift=train.lattices.frame_shift,
         )
         for evidence in sets:
             check_fit(features, evidence)
@@ -147,7 +147,8 @@ class RescorerTrainer:
         return Rescorer(features, *choose(folds, held_out, start, references, settings))
 
     def _language(self, features: FeatureSet, train: Evidence) -> LanguageModels:
-        text = {key: [*map(features.spell, self.text[key])] for key in train.lattices.ids}
+        references = references_for(train.lattices, self.text)
+        text = {key: [*map(features.spell, words)] for key, words in references.items()}
         orders = {}
         if "transcript-lm" in features.families:
             orders["transcript-lm"] = self.settings.transcript_order
