@@ -22,7 +22,7 @@ GIVEN = [
     "states=2",
     "realignments=1",
     "observed-transitions=16",
-    "order=2 crf-results.tune.beam=8",
+    "order=2 crf-results.tune.beam=8 crf-results.tune.max-active=1000",
     "optimizer=lbfgs",
     "optimizer=owlqn l1=10",
     "optimizer=cg",
@@ -37,7 +37,9 @@ HIDDEN = ["", "crf.learning-rate=0", "crf.margin=0", "attributes=", "detectors.e
 
 def table_row(corpus: Path, out: Path, alignment: str, options: str) -> str:
     given = alignment == "given"
-    changes = [f"chain-crf.{o}" if given and "." not in o else o for o in options.split()]
+    changes = [
+        f"chain-crf.{o}" if given and "." not in o.partition("=")[0] else o for o in options.split()
+    ]
     settings = [f"corpus={corpus}", f"alignment={alignment}", *changes]
     command = [sys.executable, "-m", "asrcrf", "run", "phones", *settings, "--system", "crf"]
     subprocess.run([*command, "--out", out, "--jobs", "1"], stdout=sys.stderr, check=True)

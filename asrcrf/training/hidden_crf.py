@@ -12,7 +12,7 @@ from asrcrf.models.gaussians import Gaussians
 from asrcrf.models.shares import Shares
 from asrcrf.options import Option
 from asrcrf.parallel import sum_in_order
-from asrcrf.training.examples import Example, align, pieces, spans
+from asrcrf.training.examples import Example, align, pieces
 from asrcrf.training.optimisers import Stopping, lbfgs
 from asrcrf.training.sequence_loss import SequenceLoss
 from asrcrf.training.stochastic import BatchSchedule, minimise_by_batches
@@ -75,26 +75,14 @@ class HiddenCrfObjective:
         self, model: AcousticModel, examples: Sequence[Example], seed: int = 0
     ) -> tuple[Any, ...]:
         """The loss of some examples, and its gradient with respect to the model's own weights."""
-        gaussians, bigram = cast(Gaussians, model.scorer), model.phone_bigram.ravel()
+        gaussians = cast(Gaussians, model.scorer)
         expanded = gaussians.expand(np.concatenate([example.frames for example in examples]))
         if self._dropout:
             _drop_inputs(expanded, self._dropout, np.random.default_rng(seed))
         scores = gaussians.score_expanded(expanded)
-        margins = np.full_like(scores, self._margin)
-        reference = np.concatenate([self._references[example.id] for example in examples])
-        margins[np.arange(len(scores)), reference] = 0
-        losses = [
-            self._loss(example.graph, scores[span], model.transitions, bigram, margins[span])
-            for example, span in zip(examples, spans(examples), strict=True)
-        ]
-        values, shares, transitions, pairs = zip(*losses, strict=True)
-        significant = Shares.above(self._least_share, np.concatenate(shares))
-        return (
-            sum(values),
-            gaussians.statistics(expanded, significant),
-            sum(transitions),
-            sum(pairs),
-        )
+        loss = self._loss.of_batch(model, examples, scores, self._references, self._margin)
+        moments = gaussians.statistics(expanded, Shares.above(self._least_share, loss.scores))
+        return loss.value, moments, loss.transitions, loss.bigram
 
     def gradient(
         self, offsets: np.ndarray, moments: np.ndarray, transitions: np.ndarray, bigram: np.ndarray

@@ -1,13 +1,16 @@
 """The conditional-likelihood loss of a transcript, whatever model scores the frames."""
 
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
+from asrcrf.models.acoustic import AcousticModel
 from asrcrf.search.forward_backward import Posteriors, forward_backward
 from asrcrf.search.graph import Graph, expand
 from asrcrf.search.phone_bigram import phone_loop, restrict_loop
 from asrcrf.search.topology import HmmSet
+from asrcrf.training.examples import Example, spans
 
 
 class Loss(NamedTuple):
@@ -54,3 +57,26 @@ class SequenceLoss:
         self.all_strings.tally(free.arcs, *counts)
         transcript.tally(-clamped.arcs, *counts)
         return Loss(free.total - clamped.total, free.columns - clamped.columns, *counts)
+
+    def of_batch(
+        self,
+        model: AcousticModel,
+        examples: Sequence[Example],
+        scores: np.ndarray,
+        references: Mapping[str, np.ndarray],
+        margin: float,
+    ) -> Loss:
+        """The summed loss of examples whose `scores` lie end to end.
+
+        A rival gets `margin` for each frame on which it leaves the columns of `references`.
+        """
+        margins = np.full_like(scores, margin)
+        reference = np.concatenate([references[example.id] for example in examples])
+        margins[np.arange(len(scores)), reference] = 0
+        weights = model.transitions, model.phone_bigram.ravel()
+        losses = [
+            self(example.graph, scores[span], *weights, margins[span])
+            for example, span in zip(examples, spans(examples), strict=True)
+        ]
+        values, shares, transitions, bigram = zip(*losses, strict=True)
+        return Loss(sum(values), np.concatenate(shares), np.sum(transitions, 0), np.sum(bigram, 0))

@@ -11,7 +11,7 @@ from asrcrf.models.detectors import Affine
 from asrcrf.models.frame_crf import DetectorScorer
 from asrcrf.options import Option
 from asrcrf.search.paths import phone_spans
-from asrcrf.training.examples import Example, align, spans
+from asrcrf.training.examples import Example, align
 from asrcrf.training.frame_crf.hybrid import with_priors
 from asrcrf.training.sequence_loss import SequenceLoss
 from asrcrf.training.stochastic import BatchSchedule, minimise_by_batches
@@ -66,21 +66,14 @@ class UnalignedObjective:
         self, model: AcousticModel, examples: Sequence[Example], seed: int = 0
     ) -> tuple[Any, ...]:
         """The loss of some examples, and its gradient with respect to the model's own weights."""
-        scorer, bigram = cast(DetectorScorer, model.scorer), model.phone_bigram.ravel()
+        scorer = cast(DetectorScorer, model.scorer)
         inputs = np.concatenate([scorer.inputs(example.frames) for example in examples])
         scores = scorer.linear(inputs)
-        margins = np.full_like(scores, self._margin)
-        reference = np.concatenate([self._references[example.id] for example in examples])
-        margins[np.arange(len(scores)), reference] = 0
-        losses = [
-            self._loss(example.graph, scores[span], model.transitions, bigram, margins[span])
-            for example, span in zip(examples, spans(examples), strict=True)
-        ]
-        values, shares, transitions, pairs = zip(*losses, strict=True)
-        residuals = np.concatenate(shares)
+        loss = self._loss.of_batch(model, examples, scores, self._references, self._margin)
+        residuals = loss.scores
         residuals[np.abs(residuals) < 1e-20] = 0  # Subnormal numbers would slow the product.
         linear = np.vstack([inputs.T @ residuals, residuals.sum(axis=0)])
-        return sum(values), linear, sum(transitions), sum(pairs)
+        return loss.value, linear, loss.transitions, loss.bigram
 
     def gradient(
         self, offsets: np.ndarray, linear: np.ndarray, transitions: np.ndarray, bigram: np.ndarray
