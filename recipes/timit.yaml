@@ -12,5 +12,7 @@ base:
   use: groups/phone-recognition
   with:
     data: data
+    fine-train: data.train-fine-marks
+    fine-dev: data.dev-fine-marks
     # 48 phones are trained and 39 are scored. Silence counts, and no neighbours are merged.
     replace: [ao=aa, ax=ah, el=l, en=n, ix=ih, zh=sh, cl=sil, vcl=sil, epi=sil]

@@ -31,7 +31,7 @@ class FrontEnd:
 
     @property
     def sample_rate(self) -> int:
-        return self._known_extraction().rate
+        return self.known_extraction().rate
 
     @property
     def frame_shift(self) -> float:
@@ -40,7 +40,7 @@ class FrontEnd:
 
     def apply(self, audio: Audio, key: str = "") -> np.ndarray:
         """The float32 (frames, dimension) features of one recording by an unknown speaker."""
-        extraction, name = self._known_extraction(), key or "the audio"
+        extraction, name = self.known_extraction(), key or "the audio"
         if audio.rate != extraction.rate:
             logger.info("%s: resampled from %d Hz to %d Hz", name, audio.rate, extraction.rate)
             if audio.rate / 2 < extraction.top_frequency:
@@ -113,7 +113,7 @@ class FrontEnd:
             for link in (self.extraction, *self.steps)
         ]
 
-    def _known_extraction(self) -> MelOptions:
+    def known_extraction(self) -> MelOptions:
         if self.extraction is None:
             raise InputError(
                 "the features came from an archive, which does not say how they were made, so "

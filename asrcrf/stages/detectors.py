@@ -12,7 +12,9 @@ import numpy as np
 
 from asrcrf.data.attributes import Shipped, read_attributes
 from asrcrf.data.ctm import Ctm
+from asrcrf.data.recordings import Recordings
 from asrcrf.data.shards import Features, FeatureStream
+from asrcrf.features.corpus import Intake, extract_all
 from asrcrf.features.front_end import FrontEnd
 from asrcrf.models.detectors import Detectors, Form
 from asrcrf.options import Option
@@ -24,7 +26,7 @@ from asrcrf.stages.artifacts import Codec
 from asrcrf.stages.lattice_codecs import Listing
 from asrcrf.training.detectors.fitting import fit_detectors, frame_accuracies, sample
 from asrcrf.training.detectors.settings import DetectorSettings
-from asrcrf.training.segments import segments_of
+from asrcrf.training.segments import Segments, segments_of
 
 log = logging.getLogger(__name__)
 
@@ -60,6 +62,7 @@ def train_detectors(
     marks: Ctm,
     feats: Features,
     perturbed: Sequence[Features] = (),
+    fine_marks: Ctm | None = None,
     *,
     attributes: Annotated[Shipped | None, Option("a shipped table of attributes")] = None,
     attribute_table: Annotated[Path | None, Option("a table of your own, in its place")] = None,
@@ -69,21 +72,34 @@ def train_detectors(
 
     `marks` give the phones' times. `perturbed` are other versions of `feats`, such as with a
     warped frequency axis. Without a table of attributes there is only the phone detector.
+    `fine-marks`, such as TIMIT's 61 labels, take the place of `marks` for the attributes.
     """
     source = attribute_table or attributes
     table = read_attributes(source) if source else None
     require_versions(feats, perturbed)
-    segments = segments_of(marks, feats)
-    detectors = fit_detectors(segments, feats, perturbed, table, settings)
-    for line in _accuracy_lines(frame_accuracies(detectors, sample(segments), feats)):
+    segments, fine = _targets(marks, fine_marks, feats)
+    detectors = fit_detectors(segments, fine, feats, perturbed, table, settings)
+    for line in _accuracy_lines(frame_accuracies(detectors, sample(segments), fine, feats)):
         log.info("frame accuracy on training speech: %s", line)
     return detectors
 
 
-def score_detectors(detectors: Detectors, marks: Ctm, feats: Features) -> Listing:
-    """Give each detector's frame accuracy against time-marked phones."""
+def score_detectors(
+    detectors: Detectors, marks: Ctm, feats: Features, fine_marks: Ctm | None = None
+) -> Listing:
+    """Give each detector's frame accuracy against time-marked phones.
+
+    `fine-marks` take the place of `marks` for the attributes, as in train-detectors.
+    """
     require_features(detectors.front_end, detectors.dimension, feats)
-    return Listing(_accuracy_lines(frame_accuracies(detectors, segments_of(marks, feats), feats)))
+    segments, fine = _targets(marks, fine_marks, feats)
+    return Listing(_accuracy_lines(frame_accuracies(detectors, segments, fine, feats)))
+
+
+def detector_feats(detectors: Detectors, data: Recordings, *, intake: Intake) -> FeatureStream:
+    """Turn audio into the features that detectors take, each file on its own as in transcribe."""
+    front_end = detectors.front_end
+    return extract_all(data, front_end.known_extraction(), front_end.steps, intake)
 
 
 def apply_detectors(detectors: Detectors, feats: Features, *, outputs: Outputs) -> FeatureStream:
@@ -114,6 +130,14 @@ def export_detections(detectors: Detectors, feats: Features, *, outputs: Outputs
 def detector_columns(detectors: Detectors, *, outputs: Outputs) -> Listing:
     """Name the columns of the detectors' outputs, one to a line."""
     return Listing(detectors.column_names(outputs.form, whole=not outputs.parts))
+
+
+def _targets(
+    marks: Ctm, fine_marks: Ctm | None, feats: Features
+) -> tuple[dict[str, Segments], dict[str, Segments]]:
+    segments = segments_of(marks, feats)
+    fine = segments if fine_marks is None else segments_of(fine_marks, feats)
+    return {key: each for key, each in segments.items() if key in fine}, fine
 
 
 def _accuracy_lines(accuracies: Mapping[str, float]) -> list[str]:

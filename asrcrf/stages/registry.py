@@ -33,6 +33,7 @@ OPS = {
     "train-hcrf": Op("asrcrf.stages.acoustic"),
     "train-detectors": Op("asrcrf.stages.detectors"),
     "score-detectors": Op("asrcrf.stages.detectors", prints=True),
+    "detector-feats": Op("asrcrf.stages.detectors"),
     "apply-detectors": Op("asrcrf.stages.detectors"),
     "export-detections": Op("asrcrf.stages.detectors"),
     "detector-columns": Op("asrcrf.stages.detectors", prints=True),

@@ -7,6 +7,8 @@ vars:
   alignment: {default: hidden, choices: [hidden, given], help: "how `crf` is trained"}
   attributes: {default: english, help: a shipped table of attributes; empty for none}
   attribute-table: {default: "", help: a table of phones and attributes of your own}
+  fine-train: {default: "", help: finer marks of train for the attribute detectors}
+  fine-dev: {default: "", help: "the same of dev, for their accuracy"}
 
 stages:
   feats:
@@ -23,11 +25,15 @@ stages:
 
   detectors:
     op: train-detectors
-    in: {marks: $data.train-marks, feats: feats.train, perturbed: [feats.low, feats.high]}
+    in:
+      marks: $data.train-marks
+      fine-marks: $fine-train
+      feats: feats.train
+      perturbed: [feats.low, feats.high]
     with: {attributes: $attributes, attribute-table: $attribute-table}
   detector-accuracy:
     op: score-detectors
-    in: {detectors: detectors, marks: $data.dev-marks, feats: feats.dev}
+    in: {detectors: detectors, marks: $data.dev-marks, fine-marks: $fine-dev, feats: feats.dev}
   crf:
     op: train-unaligned-crf
     in:

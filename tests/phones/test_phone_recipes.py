@@ -3,12 +3,15 @@
 import json
 from itertools import groupby
 
+import numpy as np
 import pytest
 
 import asrcrf
 from asrcrf.cli import main
+from asrcrf.data.audio import read_audio
 from asrcrf.data.ctm import read_ctm
 from asrcrf.data.tables import read_table
+from asrcrf.recognition.saved import load_detectors
 from tests.phones.mock_corpora import aishell, librispeech, put, small_timit
 
 SYSTEMS = ["hmm", "hcrf", "hmm-classify", "hcrf-classify"]
@@ -78,6 +81,27 @@ def test_timit_scores_39_phones_with_silence_and_drops_no_short_segment(tmp_path
     assert row["tokens"] == 4 * 17
     assert row["rate"] < 15
     assert "note: Kaldi's convention: q is deleted" in capsys.readouterr().err
+
+
+def test_timit_detectors_know_its_61_labels_and_export_posteriors_from_audio(tmp_path):
+    corpus, model = small_timit(tmp_path / "corpus"), tmp_path / "out/models/crf"
+    small = "detectors.batch-frames=64", "detectors.phone-layers=64", "crf.epochs=1"
+    run("timit", tmp_path / "out", f"corpus={corpus}", "--system", "crf", *small)
+    audio = corpus / "TEST/DR1/FADG0/SI1.WAV"
+    scp = put(tmp_path / "wav.scp", f"one {audio}")
+    assert command("detector-feats", model, f"scp:{scp}", tmp_path / "feats") == 0
+    assert command("export-detections", model, tmp_path / "feats", tmp_path / "out.npz") == 0
+    with np.load(tmp_path / "out.npz") as arrays:
+        posteriors, names = arrays["one"], arrays["column names"].tolist()
+
+    detectors = load_detectors(model)
+    frames = detectors.front_end.apply(read_audio(audio), "one")
+    np.testing.assert_array_equal(posteriors, detectors.outputs(frames, "posterior", whole=True))
+    # Folding to 48 phones deletes the glottal stop, which alone has this place here.
+    assert "phone=q" not in names
+    for start, end, label in map(str.split, audio.with_suffix(".PHN").read_text().splitlines()):
+        glottal = posteriors[(int(start) + int(end)) // 320 - 1, names.index("place=glottal")]
+        assert (glottal > 0.5) == (label == "q")
 
 
 @pytest.fixture(scope="module")

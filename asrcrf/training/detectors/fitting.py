@@ -22,19 +22,27 @@ _SAMPLE_FRAMES = 50_000
 
 def fit_detectors(
     segments: Mapping[str, Segments],
+    fine: Mapping[str, Segments],
     feats: Features,
     perturbed: Sequence[Features],
     table: AttributeTable | None,
     settings: DetectorSettings,
 ) -> Detectors:
+    """`segments` give the phone detector's targets, and `fine` those of the attributes."""
     phones, parts = phones_in(segments.values()), settings.phone_parts
-    rows = table.look_up(phones) if table else {}
+    sounds = phones_in(fine.values())
+    rows = table.look_up(sounds) if table else {}
 
     # Late, since it imports torch.
     from asrcrf.training.detectors.networks import Bank, train_banks
 
-    numbers = {phone: number for number, phone in enumerate(phones)}
-    labels = {key: each.labels(numbers, parts) for key, each in segments.items()}
+    # A frame's label pairs a part of a phone with a sound.
+    own, sound = np.divmod(np.arange(len(phones) * parts * len(sounds)), len(sounds))
+    labels = {
+        key: each.labels(_numbered(phones), parts) * len(sounds)
+        + fine[key].labels(_numbered(sounds))
+        for key, each in segments.items()
+    }
     moments = reduce(add, (Moments.of(feats[key]) for key in segments))
     centre, spread = moments.mean.astype(np.float32), np.sqrt(moments.variance).astype(np.float32)
     frames = TrainingFrames([feats, *perturbed], labels, centre, spread, settings)
@@ -44,12 +52,12 @@ def fit_detectors(
     if table:
         heads = [(name, table.values(name), 1) for name in table.classes]
         values = [values for _, values, _ in heads]
-        targets = np.repeat([[*map(tuple.index, values, rows[p])] for p in phones], parts, axis=0)
+        targets = np.array([[*map(tuple.index, values, rows[each])] for each in sounds])[sound]
         sizes = [*map(len, values)]
         banks.append(Bank(frames.width, settings.attribute_layers, sizes, targets, random))
     heads.append((PHONE_CLASS, phones, parts))
-    own = np.arange(len(phones) * parts)[:, None]
-    banks.append(Bank(frames.width, settings.phone_layers, [len(own)], own, random))
+    sizes = [len(phones) * parts]
+    banks.append(Bank(frames.width, settings.phone_layers, sizes, own[:, None], random))
     train_banks(banks, frames, settings, random)
 
     trained = (layers for bank in banks for layers in bank.members())
@@ -68,13 +76,15 @@ def sample(segments: Mapping[str, Segments]) -> dict[str, Segments]:
 
 
 def frame_accuracies(
-    detectors: Detectors, segments: Mapping[str, Segments], feats: Features
+    detectors: Detectors,
+    segments: Mapping[str, Segments],
+    fine: Mapping[str, Segments],
+    feats: Features,
 ) -> dict[str, float]:
     """For each detector, the share of frames on which its likeliest value is the right one."""
-    phones, members = phones_in(segments.values()), detectors.members
-    rows = detectors.table.look_up(phones) if detectors.table else dict.fromkeys(phones, ())
-    numbers = {phone: number for number, phone in enumerate(phones)}
-    answers = np.array([(*rows[phone], phone) for phone in phones])
+    phones, sounds = phones_in(segments.values()), phones_in(fine.values())
+    rows = detectors.table.look_up(sounds) if detectors.table else dict.fromkeys(sounds, ())
+    attributes, members = np.array([rows[sound] for sound in sounds], str), detectors.members
     cuts = np.cumsum([len(member.values) for member in members])[:-1]
 
     def count(key: str) -> tuple[np.ndarray, int]:
@@ -83,11 +93,16 @@ def frame_accuracies(
             np.take(member.values, logits.argmax(axis=1))
             for member, logits in zip(members, outputs, strict=True)
         ]
-        truth = answers[segments[key].labels(numbers)]
+        said = np.take(phones, segments[key].labels(_numbered(phones)))
+        truth = np.column_stack([attributes[fine[key].labels(_numbered(sounds))], said])
         return (np.column_stack(guesses) == truth).sum(axis=0), len(truth)
 
     right, frames = sum_in_order(count, segments)
     return {member.name: float(n / frames) for member, n in zip(members, right, strict=True)}
+
+
+def _numbered(phones: Sequence[str]) -> dict[str, int]:
+    return {phone: number for number, phone in enumerate(phones)}
 
 
 def _klt(detectors: Detectors, utterances: Sequence[np.ndarray]) -> Affine:
