@@ -3,6 +3,7 @@
 A line whose first field is `#` is a comment. The shipped tables are model-labelled.
 """
 
+import logging
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,6 +12,8 @@ from typing import Literal, get_args
 from asrcrf.data.spelling import Speller
 from asrcrf.data.tables import itemize, read_lines
 from asrcrf.errors import InputError
+
+log = logging.getLogger(__name__)
 
 Shipped = Literal["english", "mandarin"]
 
@@ -78,7 +81,21 @@ def read_attributes(source: Path | str) -> AttributeTable:
         if row.fields[0] in table:
             raise InputError(f"{path}, line {row.number}: {row.fields[0]} has two rows; keep one")
         table[row.fields[0]] = row.fields[1:]
+    for name, values in zip(classes, zip(*table.values(), strict=True), strict=True):
+        _warn_of_near_values(path, name, values)
     return AttributeTable(str(source), classes, table)
+
+
+def _warn_of_near_values(path: Path | str, of_class: str, values: Iterable[str]) -> None:
+    """Not an error, since SAMPA tells s from S."""
+    spellings: dict[str, str] = {}
+    for value in dict.fromkeys(values):
+        if (first := spellings.setdefault(value.casefold(), value)) != value:
+            log.warning(
+                "%s: %s has both %s and %s, which count as two values; spell them alike if they "
+                "are one",
+                *(path, of_class, first, value),
+            )
 
 
 def _spellings(phone: str) -> tuple[str, ...]:

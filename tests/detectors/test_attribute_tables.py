@@ -67,3 +67,10 @@ def test_a_table_saved_on_windows_reads_the_same(tmp_path):
 def test_a_malformed_table_is_explained(tmp_path, text, message):
     with pytest.raises(InputError, match=message):
         table_of(tmp_path, text)
+
+
+def test_values_that_differ_only_in_letter_case_are_pointed_out(tmp_path, caplog):
+    (tmp_path / "table").write_text("phone manner\nb stop\np Stop\nm nasal\nn nasal\n")
+    assert read_attributes(tmp_path / "table").values("manner") == ("Stop", "nasal", "stop")
+    (message,) = caplog.messages
+    assert "manner has both stop and Stop" in message
