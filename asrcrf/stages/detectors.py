@@ -105,7 +105,7 @@ def detector_feats(detectors: Detectors, data: Recordings, *, intake: Intake) ->
 def apply_detectors(detectors: Detectors, feats: Features, *, outputs: Outputs) -> FeatureStream:
     """Write the detectors' outputs as features, to a folder or a Kaldi archive.
 
-    `detector-columns` names the columns.
+    `detector-feats` makes `feats` from audio, and `detector-columns` names the columns.
     """
     require_features(detectors.front_end, detectors.dimension, feats)
 
@@ -121,7 +121,10 @@ def apply_detectors(detectors: Detectors, feats: Features, *, outputs: Outputs) 
 
 
 def export_detections(detectors: Detectors, feats: Features, *, outputs: Outputs) -> NumpyArchive:
-    """Write the detectors' outputs as a NumPy .npz file, with the names of the columns."""
+    """Write the detectors' outputs as a NumPy .npz file, with the names of the columns.
+
+    `detector-feats` makes `feats` from audio.
+    """
     stream = apply_detectors(detectors, feats, outputs=outputs)
     names = np.array(stream.settings["columns"])
     return NumpyArchive(chain([(_COLUMN_NAMES, names)], stream.entries))
