@@ -41,9 +41,7 @@ class LatticeFolder:
 
     def outside_files(self) -> list[Path]:
         """All that may be read, other than what is in the folder."""
-        sets = self.sets().values()
-        found = (kaldi_file(name, path) for name in _KALDI_FILES for path in sets)
-        return sorted(set(filter(None, found)))
+        return sorted({file for path in self.sets().values() for file in kaldi_files(path)})
 
     def _lattices(self, name: str) -> Path | None:
         pattern = rf"{name}(\.(lat|ark)(\.gz)?)?|decode(_\w+)?_{name}([\W_\d].*)?"
@@ -58,6 +56,11 @@ class LatticeFolder:
                 "or a folder with a link named for each set"
             )
         return found[0] if found else None
+
+
+def kaldi_files(lattices: Path) -> list[Path]:
+    """Those of Kaldi's files that reading these lattices may draw on."""
+    return [file for name in _KALDI_FILES if (file := kaldi_file(name, lattices))]
 
 
 def kaldi_file(name: str, lattices: Path) -> Path | None:

@@ -8,6 +8,7 @@ from typing import Annotated
 from asrcrf.data.ctm import read_ctm, write_ctm
 from asrcrf.data.kaldi_lattice import write_kaldi_lattices
 from asrcrf.data.lattice import Lattices, LatticeStream
+from asrcrf.data.lattice_folders import kaldi_files
 from asrcrf.data.lattice_sources import LatticeSource, read_lattices
 from asrcrf.data.lattice_store import write_lattice_store
 from asrcrf.data.lattice_words import is_numbered, write_symbols
@@ -96,6 +97,7 @@ LATTICE_SOURCE = Codec(
     load=lambda path: LatticeSource(str(path)),
     save=_never_saved,
     also_loads=("Lattices", "LatticeStream", "SlfFolder"),
+    refers_to=kaldi_files,
     is_specifier=is_specifier,
     read_specifier=LatticeSource,
 )

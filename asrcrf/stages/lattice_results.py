@@ -45,7 +45,7 @@ def lattice_tune(
     *,
     inv_acoustic_scales: Annotated[
         tuple[float, ...], Option("LM weights to try", 1 / MAX_SCALE, MAX_SCALE)
-    ] = tuple(map(float, range(7, 21))),
+    ] = (0.5, 0.7, 1.0, 1.5, *map(float, range(2, 21))),
     word_ins_penalties: Annotated[
         tuple[float, ...], Option("Word penalties to try", -MAX_SCALE, MAX_SCALE)
     ] = (0.0, 0.5, 1.0),

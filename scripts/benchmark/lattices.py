@@ -47,7 +47,7 @@ _KALDI_GRID = " && ".join(
 
 def measure(shared: Path) -> Iterator[tuple[str, float, str, float]]:
     """Yield the job, our CPU seconds, the peer's name and its CPU seconds."""
-    if not all(map(shutil.which, _PROGRAMS)):
+    if not (all(map(shutil.which, _PROGRAMS)) and (shared / "kaldi/lattices").is_dir()):
         return
     grid = f"best paths of {LATTICES:,} lattices at {len(WEIGHTS) * len(PENALTIES)} settings"
     jobs = [

@@ -26,6 +26,8 @@ COPIES, ALLOWED_GROWTH = 10, 12
 def measure(shared: Path) -> Iterator[tuple[str, float, str, float]]:
     """Yield (job, our CPU seconds, the baseline's name, its CPU seconds)."""
     folder, corpus = shared / "kaldi/lattices/kaldi-tri1", shared / "corpora/an4"
+    if not (folder.is_dir() and corpus.is_dir()):
+        return
     with (corpus / "splits.tsv").open(encoding="utf-8") as file:
         text = {
             row["utterance"]: row["words"].split() for row in csv.DictReader(file, delimiter="\t")
