@@ -10,6 +10,7 @@ from asrcrf.data.lattice_store import read_lattice_store
 from asrcrf.data.shards import Features
 from asrcrf.data.tables import read_table
 from asrcrf.search.lattice.best import best_words
+from asrcrf.search.lattice.scales import Scales
 
 STORED = Path(__file__).with_name("version-1")
 TEXT = read_table(STORED / "text")
@@ -23,7 +24,9 @@ def test_stored_models_recognise_stored_features():
 
 
 def test_stored_lattices_keep_their_best_paths():
-    assert best_words(read_lattice_store(STORED / "lattices")) == TEXT
+    search = asrcrf.load(STORED / "scrf").ensemble.first_pass.search
+    scales = Scales(acoustic_scale=search.acoustic_scale, word_ins_penalty=-search.word_bonus)
+    assert best_words(read_lattice_store(STORED / "lattices"), scales) == TEXT
 
 
 def test_a_stored_chain_crf_tags():
