@@ -20,16 +20,16 @@ _BLOCK = 128  # So much of both operands fits the first-level cache.
 _WIDEST = 256
 
 
-def product(left: np.ndarray, right: np.ndarray) -> np.ndarray:
-    """`left @ right` as float64. Both are float32 or both float64, and are multiplied as such."""
+def product(left: np.ndarray, right: np.ndarray, dtype: type = np.float64) -> np.ndarray:
+    """`left @ right`, no narrower than `dtype`. Both are float32, or both float64."""
     (rows, inner), columns = left.shape, right.shape[1]
     if inner != len(right) or left.dtype != right.dtype:
         raise ValueError("the factors differ in size or type")
     fits = rows >= _TILE_ROWS and _TILE_BYTES // right.itemsize <= columns <= _WIDEST
     if not fits or inner == 0 or min(rows, inner) > _WIDEST:
         with np.errstate(all="ignore"):
-            return (left @ right).astype(np.float64, copy=False)
-    result = np.empty((rows, columns))
+            return (left @ right).astype(np.result_type(dtype, left), copy=False)
+    result: np.ndarray = np.empty((rows, columns), np.result_type(dtype, left))
     transposed = not left.flags.c_contiguous
     flat = left.ravel("F" if transposed else "C")
     row_stride, inner_stride = (1, rows) if transposed else (inner, 1)
@@ -43,7 +43,7 @@ def _product(
 ) -> None:
     """The last tile in each direction overlaps its neighbour, so none is partial."""
     (rows, columns), width = result.shape, _TILE_BYTES // right.itemsize
-    part = np.empty((rows if len(right) > _BLOCK else 0, columns))
+    part = np.empty((rows if len(right) > _BLOCK else 0, columns), result.dtype)
     for start in range(0, len(right), _BLOCK):
         block, target = right[start : start + _BLOCK], part if start else result
         for top in range(0, rows, _TILE_ROWS):
@@ -80,7 +80,7 @@ def _tile(
             for kind, value in zip(signature.args, values, strict=True)
         )
         lanes = ir.VectorType(context.get_value_type(signature.args[0].dtype), width)
-        doubles = ir.VectorType(ir.DoubleType(), width)
+        stored = ir.VectorType(context.get_value_type(signature.args[4].dtype), width)
         firsts, flags = ir.VectorType(ir.IntType(32), width)(None), ("contract",)
         inner, columns = cgutils.unpack_tuple(builder, right.shape)
 
@@ -101,7 +101,7 @@ def _tile(
         for offset, total in enumerate(sums):
             place = address(result, builder.add(row, row.type(offset)), columns, column)
             widened = builder.load(total)
-            widened = widened if lanes == doubles else builder.fpext(widened, doubles)
-            builder.store(widened, builder.bitcast(place, doubles.as_pointer()), align=8)
+            widened = widened if lanes == stored else builder.fpext(widened, stored)
+            builder.store(widened, builder.bitcast(place, stored.as_pointer()), align=4)
 
     return types.void(left, row_stride, inner_stride, right, result, row, column), generate

@@ -78,5 +78,6 @@ def _starts_inside_state(lattices: Lattices) -> np.ndarray:
         entering = (lattices.arc_target[arcs].astype(np.int64) << 32) + lattices.transitions[last]
         # Converters from other formats fill whole arcs with one id, which then says nothing.
         if (lattices.transitions[first] != lattices.transitions[last]).any():
-            found[arcs] = np.isin(leaving, entering)
+            entering.sort()  # `np.isin` hashes, which takes ten times as long on large sets.
+            found[arcs] = entering.take(entering.searchsorted(leaving), mode="clip") == leaving
     return found

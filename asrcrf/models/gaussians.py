@@ -10,8 +10,9 @@ import numpy as np
 from asrcrf.compiled import vector_kernel
 from asrcrf.data.ragged import ranges
 from asrcrf.models.shares import Shares
+from asrcrf.products import product
 
-_BLOCK_CELLS = 1 << 18  # Components times frames in one product, so that it stays in the cache.
+_BLOCK_FRAMES = 256  # In one product, so that its result stays in the cache.
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,9 +107,10 @@ class Gaussians:
         else:
             sizes = sizes[columns]
             weights = weights[ranges(self.first_component[columns], sizes)]
-        block = max(_BLOCK_CELLS // len(weights) // 64, 2) * 64
+        # Blocks of nearly equal size, so that none is too narrow for the fast product.
+        block = len(expanded) // (len(expanded) // _BLOCK_FRAMES + 1) + 1
         for start in range(0, len(expanded), block):
-            components = weights @ expanded[start : start + block].T
+            components = product(weights, expanded[start : start + block].T, np.float32)
             _sum_components(components, sizes, columns, scores[start : start + block])
         return scores
 

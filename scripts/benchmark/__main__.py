@@ -4,9 +4,13 @@ Jobs whose data is absent are skipped, and so are Kaldi's programs unless they a
 """
 
 import argparse
+import compileall
 import importlib
+import logging
 import os
 from pathlib import Path
+
+import asrcrf
 
 PARTS = ("features", "scoring", "recipes", "phones", "chain", "lattices", "rescoring")
 
@@ -18,6 +22,8 @@ def main() -> None:
     options = parser.parse_args()
     # Idle BLAS threads would spin and be counted, for us and for the peers.
     os.environ.update(OPENBLAS_NUM_THREADS="1", MKL_NUM_THREADS="1", OMP_NUM_THREADS="1")
+    logging.disable(logging.WARNING)
+    compileall.compile_dir(Path(asrcrf.__file__).parent, quiet=1)  # As installing a wheel does.
 
     print("| Job | asrcrf, s | Peer | Peer, s | Times faster |\n|---|---|---|---|---|")
     for part in options.only:

@@ -37,11 +37,8 @@ def measure(shared: Path) -> Iterator[tuple[str, float, str, float]]:
 
         # Both sides tag with a model read from disk, so neither gains from having just trained.
         crf.save(Path(folder, "ours"))
-        crf, tagger = ChainCRF.load(Path(folder, "ours")), pycrfsuite.Tagger()
-        tagger.open(model)
-        _, ours = _timed(lambda: crf.predict(sentences[4000:]))
-        _, theirs = _timed(lambda: [tagger.tag(sentence) for sentence in sentences[4000:]])
-        tagger.close()
+        trials = [_compare_tagging(Path(folder, "ours"), model, sentences[4000:]) for _ in range(3)]
+        ours, theirs = map(min, zip(*trials, strict=True))
         yield "ChainCRF.predict, feature dicts, 23 labels", ours, PEER, theirs
 
 
@@ -116,6 +113,14 @@ def _compare_fits(
             f"against {last['loss']} after {last['num']}"
         )
     return crf, ours, theirs
+
+
+def _compare_tagging(our_model: Path, peer_model: str, sentences: list[Any]) -> tuple[float, float]:
+    crf, tagger = ChainCRF.load(our_model), pycrfsuite.Tagger()
+    with tagger.open(peer_model):
+        _, ours = _timed(lambda: crf.predict(sentences))
+        _, theirs = _timed(lambda: [tagger.tag(sentence) for sentence in sentences])
+    return ours, theirs
 
 
 def _timed(job: Callable[[], Any]) -> tuple[Any, float]:

@@ -1,10 +1,8 @@
 """What a function or a shell command costs."""
 
-import os
 import shlex
 import subprocess
 import sys
-import tempfile
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -16,6 +14,15 @@ ASRCRF = f"{shlex.quote(sys.executable)} -m asrcrf"
 # the job says otherwise.
 Row = tuple[str, float, str, float]
 
+# A process inherits its parent's peak memory, so commands are started by this small one.
+_LAUNCHER = """
+import resource, subprocess, sys, time
+start = time.perf_counter()
+subprocess.run(sys.argv[1:], stdout=sys.stderr, check=True)
+usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+print(usage.ru_utime + usage.ru_stime, time.perf_counter() - start, usage.ru_maxrss / 1024)
+"""
+
 
 class Cost(NamedTuple):
     cpu: float
@@ -24,16 +31,12 @@ class Cost(NamedTuple):
 
 
 def run(command: str, folder: Path) -> Cost:
-    with tempfile.TemporaryFile() as output:
-        start = time.perf_counter()
-        shell = ["bash", "-e", "-o", "pipefail", "-c", command]
-        with subprocess.Popen(shell, cwd=folder, stdout=output, stderr=output) as process:
-            _, status, usage = os.wait4(process.pid, 0)
-        wall = time.perf_counter() - start
-        if status:
-            output.seek(0)
-            sys.exit(f"{command} failed:\n{output.read()[-2000:].decode(errors='replace')}")
-    return Cost(usage.ru_utime + usage.ru_stime, wall, usage.ru_maxrss / 1024)
+    shell = ["bash", "-e", "-o", "pipefail", "-c", command]
+    launch = [sys.executable, "-S", "-c", _LAUNCHER, *shell]
+    done = subprocess.run(launch, cwd=folder, capture_output=True, check=False)
+    if done.returncode:
+        sys.exit(f"{command} failed:\n{done.stderr[-2000:].decode(errors='replace')}")
+    return Cost(*map(float, done.stdout.split()))
 
 
 def least_cpu(function: Callable[[], object], repeats: int = 3) -> float:
