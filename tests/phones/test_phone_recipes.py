@@ -96,7 +96,8 @@ def test_timit_detectors_know_its_61_labels_and_export_posteriors_from_audio(tmp
 
     detectors = load_detectors(model)
     frames = detectors.front_end.apply(read_audio(audio), "one")
-    np.testing.assert_array_equal(posteriors, detectors.outputs(frames, "posterior", whole=True))
+    expected = detectors.outputs(frames, "posterior", whole=True)
+    np.testing.assert_allclose(posteriors, expected, atol=1e-5)  # BLAS rounds by its thread count.
     # Folding to 48 phones deletes the glottal stop, which alone has this place here.
     assert "phone=q" not in names
     for start, end, label in map(str.split, audio.with_suffix(".PHN").read_text().splitlines()):
