@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from llvmlite import ir
-from numba import extending, types
+from numba import types
 from numba.extending import lower_builtin, models, register_model, type_callable
 
-from asrcrf.compiled import kernel
+from asrcrf.compiled import intrinsic, kernel
 
 LANES = 16
 REAL, IMAGINARY = 0, LANES  # A row of complex numbers holds its real parts, then the others.
@@ -33,10 +33,6 @@ class Analysis(NamedTuple):
     row_of_bin: np.ndarray  # (N / 2,) where the FFT leaves each frequency
     filters: np.ndarray  # (mel bins, N / 2)
     filter_spans: np.ndarray  # (mel bins, 2): a filter is zero outside [first, end)
-
-
-# An intrinsic is called without its first parameter, which numba's annotations do not allow for.
-intrinsic: Any = extending.intrinsic
 
 
 class _LanesType(types.Type):

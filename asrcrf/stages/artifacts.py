@@ -52,6 +52,10 @@ CODECS = {
 }
 
 
+def _input_only(path: Path, value: object) -> None:
+    raise TypeError(f"{type(value).__name__} is an input only; no stage may return it")
+
+
 @dataclass(frozen=True)
 class Codec:
     """How one kind of artifact is read and written.
@@ -59,7 +63,7 @@ class Codec:
     Attributes:
         load: `load(path)` reads what `save` wrote, or a user's own file or folder.
         save: `save(path, value)` makes a file or a folder at `path`, which does not exist yet
-            and is renamed afterwards.
+            and is renamed afterwards. A kind that is only ever an input leaves it out.
         also_loads: other kinds whose stored form `load` understands. Transcripts list "Corpus",
             so their `load` must take a data directory too.
         refers_to: `refers_to(path)` gives the files outside `path` that are part of the
@@ -74,7 +78,7 @@ class Codec:
     """
 
     load: Callable[[Path], Any]
-    save: Callable[[Path, Any], object]
+    save: Callable[[Path, Any], object] = _input_only
     also_loads: tuple[str, ...] = ()
     refers_to: Callable[[Path], Iterable[Path]] | None = None
     is_specifier: Callable[[str], bool] | None = None

@@ -94,13 +94,8 @@ def _load_recordings(path: Path) -> Recordings:
     return recordings_of(read_data_dir(path))
 
 
-def _never_saved(path: Path, recordings: Recordings) -> None:
-    raise TypeError("recordings are an input only; a stage that makes audio returns a Corpus")
-
-
 RECORDINGS = Codec(
     load=_load_recordings,
-    save=_never_saved,
     also_loads=("Corpus",),
     refers_to=lambda path: read_data_dir(path).audio_files(),
     is_specifier=is_specifier,

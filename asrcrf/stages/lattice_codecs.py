@@ -80,10 +80,6 @@ def _save_slf(folder: Path, result: SlfFolder) -> None:
             write_lines(folder / name, slf_lines(shard, place))
 
 
-def _never_saved(path: Path, source: LatticeSource) -> None:
-    raise TypeError("a source is an input only; a stage returns Lattices or a LatticeStream")
-
-
 LATTICES = Codec(
     load=read_lattices,
     save=_save_store,
@@ -95,7 +91,6 @@ LATTICES = Codec(
 # A source is read by the stage, which has the options that say how, and a shard at a time.
 LATTICE_SOURCE = Codec(
     load=lambda path: LatticeSource(str(path)),
-    save=_never_saved,
     also_loads=("Lattices", "LatticeStream", "SlfFolder"),
     refers_to=kaldi_files,
     is_specifier=is_specifier,

@@ -189,13 +189,8 @@ def _load(folder: Path) -> LatticeSet:
     return LatticeSet(evidence, read_table(folder / "text"), lexicons)
 
 
-def _never_saved(path: Path, folder: LatticeFolder) -> None:
-    raise TypeError("a user's folder is an input only")
-
-
 LATTICE_SET = Codec(load=_load, save=_save)
 LATTICE_FOLDER = Codec(
     load=LatticeFolder,
-    save=_never_saved,
     refers_to=lambda path: LatticeFolder(path).outside_files(),
 )
