@@ -15,6 +15,7 @@ from asrcrf.stages.settings import paths_in, spell
 
 FOLDER = "cache"
 LOG = "log.txt"
+CURVES = "curves.json"
 _RECORD = "record.json"
 
 

@@ -1,5 +1,6 @@
 """Run a plan: each step that the cache lacks, one after another, each on all the threads."""
 
+import json
 import logging
 import os
 import shutil
@@ -9,7 +10,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from asrcrf import __version__
+from asrcrf import __version__, curves
 from asrcrf.errors import InputError
 from asrcrf.pipeline import cache, results
 from asrcrf.pipeline.cache import Cache, output_path
@@ -107,8 +108,9 @@ class _Runner:
             with self._workspace.temporary() as temporary:
                 made = temporary / "made"
                 made.mkdir()
-                with _logging_to(log, step), scratch_space(temporary):
+                with _logging_to(log, step), scratch_space(temporary), curves.kept() as drawn:
                     self._run(step, made)
+                (made / cache.CURVES).write_text(json.dumps(drawn), encoding="utf-8")
                 shutil.copyfile(log, made / cache.LOG)
                 self.cache.store(step, made, lambda: _cpu_seconds() - cpu_at_start)
             self._say(f"{heading} done in {time.monotonic() - started:.1f} s")

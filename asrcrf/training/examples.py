@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from asrcrf import curves
 from asrcrf.compiled import kernel
 from asrcrf.data.tables import itemize
 from asrcrf.errors import InputError
@@ -80,16 +81,20 @@ def align(model: AcousticModel, examples: Iterable[Example]) -> Iterator[np.ndar
     """The arcs of each example's best path."""
     transitions, bigram = model.acoustic_scale * model.transitions, model.phone_bigram.ravel()
 
-    def path_of(example: Example) -> np.ndarray:
+    def path_of(example: Example) -> tuple[np.ndarray, float, int]:
         graph = example.graph
         scores = model.scorer.scores(example.frames, graph.columns_read)
         path = forced_path(graph, graph.weigh(transitions, bigram), scores, model.acoustic_scale)
         if not path.complete:
             raise InputError(f"utterance {example.id} cannot be aligned; check its features")
-        return path.arcs
+        return path.arcs, path.score / model.acoustic_scale, len(scores)
 
+    total, frames = 0.0, 0
     for paths in map_in_order(lambda piece: list(map(path_of, piece)), pieces(examples)):
-        yield from paths
+        for arcs, score, length in paths:
+            total, frames = total + score, frames + length
+            yield arcs
+    curves.record("best path's score a frame", total / max(frames, 1), "alignment")
 
 
 @kernel

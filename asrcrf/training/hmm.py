@@ -14,6 +14,7 @@ from typing import Annotated, cast
 
 import numpy as np
 
+from asrcrf import curves
 from asrcrf.data.tables import itemize
 from asrcrf.models.acoustic import AcousticModel
 from asrcrf.models.gaussians import Gaussians
@@ -112,6 +113,7 @@ def _baum_welch(model: AcousticModel, examples: Sequence[Example]) -> AcousticMo
     total, counts, statistics = sum_in_order(expect, pieces(examples))
     frames = sum(len(example.frames) for example in examples)
     log.info("Baum-Welch on %d frames: log-likelihood %.3f a frame", frames, total / frames)
+    curves.record("log-likelihood a frame", total / frames, "Baum-Welch pass")
     return replace(
         model,
         scorer=reestimate(gaussians, statistics),

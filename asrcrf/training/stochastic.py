@@ -8,6 +8,7 @@ from typing import Annotated, Any, Protocol
 
 import numpy as np
 
+from asrcrf import curves
 from asrcrf.models.acoustic import AcousticModel
 from asrcrf.options import Option
 from asrcrf.parallel import map_in_order
@@ -82,6 +83,7 @@ def minimise_by_batches(
             *measured, model = map_in_order(lambda job: job(), jobs)
             total += sum(loss for loss, *_ in measured)
         log.info("epoch %d: loss %.4f a frame", epoch + 1, total / frames)
+        curves.record("loss a frame", total / frames, "epoch", epoch + 1)
     update(measured)
     return adam.average
 

@@ -16,6 +16,7 @@ import torch
 from llvmlite.binding import get_host_cpu_features
 from torch.nn import functional
 
+from asrcrf import curves
 from asrcrf.errors import InputError
 from asrcrf.models.detectors import Affine
 from asrcrf.parallel import map_in_order
@@ -111,6 +112,7 @@ def train_banks(
             losses.append(sum(values) / settings.batch_frames)
             if not math.isfinite(losses[-1]):
                 raise InputError("the detectors' training diverged; lower learning-rate")
+            curves.record("loss a frame", losses[-1], "batch", step + 1)
             for parameter, (first, *rest) in zip(parameters, gradients, strict=True):
                 parameter.grad = sum(rest, first).float()
             done = (step + 0.5) / steps

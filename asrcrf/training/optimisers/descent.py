@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from asrcrf import curves
 from asrcrf.errors import InputError
 from asrcrf.progress import track
 
@@ -88,6 +89,7 @@ def descend(points: Iterator[Point], stopping: Stopping) -> Minimum:
         point = reached
         losses.append(point.loss)
         log.info("iteration %d: loss %.6f", iteration + 1, point.loss)
+        curves.record("loss", point.loss, "iteration", iteration + 1)
         stop = stopping.converged(point, losses)
     minimum = Minimum(point.weights, tuple(losses), stop or Stop.ITERATIONS)
     log.info("stopped after %d iterations: %s", minimum.iterations, minimum.stop)
