@@ -11,12 +11,12 @@ from asrcrf.data.audio import Audio, resample
 from asrcrf.errors import InputError
 from asrcrf.features.extraction import extract
 from asrcrf.features.options import FbankOptions, MelOptions, MfccOptions, PlpOptions
-from asrcrf.features.steps import Deltas, Normalisation, Splice, Step
+from asrcrf.features.steps import Deltas, Normalisation, Splice, Step, Transform
 
 logger = logging.getLogger(__name__)
 
 EXTRACTIONS = {options.kind: options for options in (MfccOptions, PlpOptions, FbankOptions)}
-STEPS = {step.kind: step for step in (Normalisation, Deltas, Splice)}
+STEPS = {step.kind: step for step in (Normalisation, Deltas, Splice, Transform)}
 
 # Features that differ only in these suit the same model.
 _INCIDENTAL = {"seed", "vtln_warp", "prior_frames", "prior_mean", "prior_variance"}
@@ -71,7 +71,8 @@ class FrontEnd:
             differences = [f"{chains[0]} against {chains[1]}"]
         else:
             differences = [
-                f"{ours['kind']} {setting.replace('_', '-')} {value} against {its[setting]}"
+                f"{ours['kind']} {setting.replace('_', '-')} "
+                + ("differ" if isinstance(value, tuple) else f"{value} against {its[setting]}")
                 for ours, its in zip(mine, theirs, strict=True)
                 for setting, value in ours.items()
                 if setting not in _INCIDENTAL and value != its[setting]

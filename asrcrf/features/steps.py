@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Annotated, ClassVar, Literal
+from typing import Annotated, ClassVar, Literal, Self
 
 import numpy as np
 
@@ -144,6 +144,48 @@ class Splice(Step):
 
     def output_dimension(self, dimension: int) -> int:
         return dimension * (self.left + 1 + self.right)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Transform(Step):
+    """An affine map of each frame, such as LDA with MLLT, or one speaker's fMLLR."""
+
+    kind = "transform"
+
+    weights: Annotated[tuple[float, ...], Option("(outputs, inputs), row by row")]
+    offset: Annotated[tuple[float, ...], Option("(outputs,)")]
+
+    @classmethod
+    def of(cls, matrix: np.ndarray) -> Self:
+        """From (outputs, inputs + 1), whose last column is the offset."""
+        matrix = matrix.astype(np.float32)
+        return cls(
+            weights=tuple(matrix[:, :-1].ravel().tolist()), offset=tuple(matrix[:, -1].tolist())
+        )
+
+    @cached_property
+    def matrix(self) -> np.ndarray:
+        """The inverse of `of`."""
+        weights = np.reshape(self.weights, (len(self.offset), -1))
+        return np.column_stack([weights, self.offset]).astype(np.float32)
+
+    def apply(self, features: np.ndarray) -> np.ndarray:
+        self.output_dimension(features.shape[1])
+        return affine(self.matrix, features)
+
+    def output_dimension(self, dimension: int) -> int:
+        if not self.offset or len(self.weights) != len(self.offset) * dimension:
+            raise InputError(
+                f"the transform was not made for features of {dimension} dimensions; "
+                "make them as its training features were made"
+            )
+        return len(self.offset)
+
+
+def affine(matrix: np.ndarray, frames: np.ndarray) -> np.ndarray:
+    """Map each frame by (outputs, inputs + 1) `matrix`, whose last column is the offset."""
+    matrix = matrix.astype(np.float32, copy=False)
+    return frames.astype(np.float32, copy=False) @ matrix[:, :-1].T + matrix[:, -1]
 
 
 def _repeat_ends(features: np.ndarray, before: int, after: int) -> np.ndarray:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from asrcrf.data.audio import read_audio
+from asrcrf.data.audio import Audio, read_audio
 from asrcrf.data.ctm import Token
 from asrcrf.data.lexicon import Lexicon
 from asrcrf.data.ngram import NgramModel
@@ -79,8 +79,11 @@ class Recognizer:
 
     def transcribe(self, path: Path | str, channel: int | None = None) -> str:
         """The words of an audio file, with spaces between them. `channel` counts from 0."""
-        frames = self.model.front_end.apply(read_audio(path, channel), Path(path).stem)
-        return " ".join(self.recognize(frames))
+        return " ".join(self.recognize(self.frames_of(read_audio(path, channel), Path(path).stem)))
+
+    def frames_of(self, audio: Audio, key: str = "") -> np.ndarray:
+        """The scorer's input for one recording by an unknown speaker."""
+        return self.model.front_end.apply(audio, key)
 
     def recognize(self, frames: np.ndarray) -> tuple[str, ...]:
         return self.words_along(self.best_path(self.model.scorer.scores(frames)))
