@@ -9,6 +9,8 @@ from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -28,8 +30,19 @@ def intrinsic(generator: Callable[..., Any]) -> Callable[..., Any]:
     return numba.extending.intrinsic(generator)
 
 
+class _QuickCache(FunctionCache):
+    """numba's own cache first imports all that compiling needs, SciPy included, which takes longer
+    than transcribing a file. Code that is compiled already needs only numba's allocator.
+    """
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        rtsys.initialize(target_context)
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(sig, target_context)
+
+
 def _compile(function: Function, **options: Any) -> Function:
     compiled = numba.njit(nogil=True, error_model="numpy", **options)(function)
     with contextlib.suppress(RuntimeError):  # Nowhere is writable: run uncached.
-        compiled.enable_caching()
+        compiled._cache = _QuickCache(function)
     return cast(Function, compiled)

@@ -1,6 +1,8 @@
 """The `asrcrf` command. It imports next to nothing until it knows which subcommand is wanted."""
 
 import ast
+import atexit
+import gc
 import importlib.util
 import os
 import pkgutil
@@ -23,6 +25,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     # BLAS reads these when it loads. Its idle threads spin, and asrcrf brings its own.
     for variable in ("OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"):
         os.environ[variable] = "1"
+    # Searching numba's many objects for garbage, on import and at exit, doubles a short command.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     try:
         status = _dispatch(list(sys.argv[1:] if arguments is None else arguments))
         sys.stdout.flush()
