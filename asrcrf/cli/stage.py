@@ -5,12 +5,14 @@ Required single inputs are positional and the output comes last. Other inputs ar
 
 import argparse
 from collections.abc import Mapping
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
 from asrcrf.cli import kaldi_options
 from asrcrf.cli.common import Parser, running
 from asrcrf.cli.destination import require_replaceable, write_whole
+from asrcrf.cli.resuming import checkpoints_beside
 from asrcrf.cli.terminal import emit, progress_shown
 from asrcrf.errors import InputError, UsageError, unknown
 from asrcrf.stages.artifacts import Codec, codec_of, scratch_space
@@ -42,12 +44,17 @@ def run_stage(op: str, arguments: list[str]) -> int:
                 for name, wanted in stage.inputs.items()
                 if getattr(options, name)
             }
-            outputs = stage.call(inputs, values)
-            result = outputs.get("", outputs)
-            if to_path:
-                write_whole(Path(options.output), lambda path: codec.save(path, result))
-            elif not prints and codec.write_specifier:
-                codec.write_specifier(options.output, result, **writing.arguments(values))
+            with (
+                checkpoints_beside(options.output, stage, inputs, values)
+                if to_path
+                else nullcontext()
+            ):
+                outputs = stage.call(inputs, values)
+                result = outputs.get("", outputs)
+                if to_path:
+                    write_whole(Path(options.output), lambda path: codec.save(path, result))
+                elif not prints and codec.write_specifier:
+                    codec.write_specifier(options.output, result, **writing.arguments(values))
         if prints and codec.show:
             for line in codec.show(result, **writing.arguments(values)):
                 emit(line)

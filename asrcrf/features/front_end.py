@@ -1,32 +1,37 @@
 """The whole chain from audio to a model's input, stored with features and with models."""
 
 import logging
+import math
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
 import numpy as np
 
 from asrcrf.data.audio import Audio, resample
 from asrcrf.errors import InputError
-from asrcrf.features.extraction import extract
-from asrcrf.features.options import FbankOptions, MelOptions, MfccOptions, PlpOptions
-from asrcrf.features.steps import Deltas, Normalisation, Splice, Step, Transform
+from asrcrf.features.encoders.settings import Encoder
+from asrcrf.features.extraction import Extraction, extract
+from asrcrf.features.options import FbankOptions, MfccOptions, PlpOptions
+from asrcrf.features.steps import Deltas, Normalisation, Splice, Stack, Step, Transform
 
 logger = logging.getLogger(__name__)
 
-EXTRACTIONS = {options.kind: options for options in (MfccOptions, PlpOptions, FbankOptions)}
-STEPS = {step.kind: step for step in (Normalisation, Deltas, Splice, Transform)}
+EXTRACTIONS = {
+    options.kind: options for options in (MfccOptions, PlpOptions, FbankOptions, Encoder)
+}
+STEPS = {step.kind: step for step in (Normalisation, Deltas, Splice, Stack, Transform)}
 
 # Features that differ only in these suit the same model.
 _INCIDENTAL = {"seed", "vtln_warp", "prior_frames", "prior_mean", "prior_variance"}
+_INCIDENTAL |= {"source", "revision", "precision", "window_seconds"}
 
 
 @dataclass(frozen=True)
 class FrontEnd:
     """Extraction, then steps. Features imported from an archive have no known extraction."""
 
-    extraction: MelOptions | None
+    extraction: Extraction | None
     steps: tuple[Step, ...] = ()
 
     @property
@@ -36,7 +41,8 @@ class FrontEnd:
     @property
     def frame_shift(self) -> float:
         """In seconds. Imported features are taken to have the usual 10 ms."""
-        return self.extraction.shift_samples / self.sample_rate if self.extraction else 0.01
+        shift = self.extraction.shift_samples / self.sample_rate if self.extraction else 0.01
+        return shift * math.prod(step.frames for step in self.steps if isinstance(step, Stack))
 
     def apply(self, audio: Audio, key: str = "") -> np.ndarray:
         """The float32 (frames, dimension) features of one recording by an unknown speaker."""
@@ -109,18 +115,22 @@ class FrontEnd:
         return cls(extraction, steps)
 
     def _links(self) -> list[dict[str, Any]]:
-        return [
-            {"kind": link.kind, **asdict(link)} if link else {"kind": "imported"}
-            for link in (self.extraction, *self.steps)
-        ]
+        return [*map(_stored, (self.extraction, *self.steps))]
 
-    def known_extraction(self) -> MelOptions:
+    def known_extraction(self) -> Extraction:
         if self.extraction is None:
             raise InputError(
                 "the features came from an archive, which does not say how they were made, so "
                 "audio cannot be turned into more of them; give features instead of audio"
             )
         return self.extraction
+
+
+def _stored(link: Extraction | Step | None) -> dict[str, Any]:
+    if link is None:
+        return {"kind": "imported"}
+    settings = {field.name: getattr(link, field.name) for field in fields(link) if field.compare}
+    return {"kind": link.kind, **settings}
 
 
 def _build(kinds: Mapping[str, Any], settings: Mapping[str, Any]) -> Any:

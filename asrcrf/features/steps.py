@@ -1,4 +1,4 @@
-"""What follows extraction. Each step maps (frames, dimension) to float32 with as many frames."""
+"""What follows extraction. A step maps (frames, dimension) to float32; only `Stack` has fewer."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -144,6 +144,22 @@ class Splice(Step):
 
     def output_dimension(self, dimension: int) -> int:
         return dimension * (self.left + 1 + self.right)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Stack(Step):
+    """Lower the frame rate: join each run of `frames` frames into one. The last frame repeats."""
+
+    kind = "stack"
+
+    frames: Annotated[int, Option("frames that become one", 1, 9)] = 3
+
+    def apply(self, features: np.ndarray) -> np.ndarray:
+        padded = _repeat_ends(features, 0, -len(features) % self.frames)
+        return padded.reshape(-1, self.output_dimension(features.shape[1]))
+
+    def output_dimension(self, dimension: int) -> int:
+        return dimension * self.frames
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -7,10 +7,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from asrcrf.pipeline.digests import digest_of
+from asrcrf.pipeline.digests import Digests, digest_of
 from asrcrf.pipeline.plan import Link, Output, Step
 from asrcrf.pipeline.workspace import Workspace, read_notes
 from asrcrf.stages.artifacts import CODECS, codec_of
+from asrcrf.stages.declaration import Stage
 from asrcrf.stages.settings import paths_in, spell
 
 FOLDER = "cache"
@@ -34,6 +35,18 @@ class Entry:
 
 def output_path(folder: Path, name: str) -> Path:
     return folder / (name or "output")
+
+
+def code_digest(digests: Digests, stage: Stage) -> str:
+    kinds = [*stage.outputs.values(), *(wanted.kind for wanted in stage.inputs.values())]
+    codecs = [CODECS[kind].partition(":")[0] for kind in kinds]
+    return digests.of_code([stage.function.__module__, *codecs])
+
+
+def option_digest(digests: Digests, value: Any) -> str:
+    if paths := paths_in(value):
+        return spell(tuple(map(digests.of_path, paths)))
+    return repr(value)
 
 
 class Cache:
@@ -107,16 +120,21 @@ class Cache:
         self._workspace.remember("identities", {**self._last_run, **identities})
         self._workspace.remember("digests", self._digests.remembered)
 
+    def key(self, step: Step) -> str:
+        return digest_of(self._identity(step))[:20]
+
     def _folder(self, step: Step) -> Path:
-        key = digest_of(self._identity(step))[:20]
-        return self._workspace.folder / FOLDER / f"{step.stage.op}-{key}"
+        return self._workspace.folder / FOLDER / f"{step.stage.op}-{self.key(step)}"
 
     def _identity(self, step: Step) -> dict[str, str]:
         if step not in self._identities:
             self._identities[step] = {
                 "op": step.stage.op,
                 "code": self._code_digest(step),
-                **{f"option {name}": self._option(value) for name, value in step.values.items()},
+                **{
+                    f"option {name}": option_digest(self._digests, value)
+                    for name, value in step.values.items()
+                },
                 **{f"input {link}": self._input_digest(step, link) for link in step.links},
             }
             if labels := [str(link) for link in step.links if link.label]:
@@ -126,15 +144,8 @@ class Cache:
     def _code_digest(self, step: Step) -> str:
         stage = step.stage
         if stage.op not in self._code:
-            kinds = [*stage.outputs.values(), *(wanted.kind for wanted in stage.inputs.values())]
-            codecs = [CODECS[kind].partition(":")[0] for kind in kinds]
-            self._code[stage.op] = self._digests.of_code([stage.function.__module__, *codecs])
+            self._code[stage.op] = code_digest(self._digests, stage)
         return self._code[stage.op]
-
-    def _option(self, value: Any) -> str:
-        if paths := paths_in(value):
-            return spell(tuple(map(self._digests.of_path, paths)))
-        return repr(value)
 
     def _input_digest(self, step: Step, link: Link) -> str:
         source, kind = link.source, step.stage.inputs[link.input].kind

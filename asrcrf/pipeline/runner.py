@@ -18,6 +18,7 @@ from asrcrf.pipeline.plan import Plan, Step, lineage
 from asrcrf.pipeline.workspace import Workspace
 from asrcrf.stages.artifacts import codec_of, scratch_space
 from asrcrf.stages.settings import spell
+from asrcrf.training import checkpoints
 
 logger = logging.getLogger(__name__)
 
@@ -105,7 +106,10 @@ class _Runner:
                 shutil.copyfile(entry.folder / cache.LOG, log)
         else:
             self._say(f"{heading} running ({self.cache.why_missing(step)})")
-            with self._workspace.temporary() as temporary:
+            resuming = checkpoints.kept_in(
+                self._workspace.checkpoints(step.name), lambda: self.cache.key(step)
+            )
+            with resuming, self._workspace.temporary() as temporary:
                 made = temporary / "made"
                 made.mkdir()
                 with _logging_to(log, step), scratch_space(temporary), curves.kept() as drawn:

@@ -61,6 +61,10 @@ class Workspace:
         with tempfile.TemporaryDirectory(dir=self._private / "temporary") as folder:
             yield Path(folder)
 
+    def checkpoints(self, step_name: str) -> Path:
+        """A folder for a step's unfinished training. Unlike a temporary one, it outlives a run."""
+        return self._private / "checkpoints" / digest_of(step_name)[:16]
+
     def recall(self, name: str) -> dict[str, Any]:
         return read_notes(self._private / f"{name}.json")
 

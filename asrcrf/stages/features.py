@@ -18,7 +18,7 @@ from asrcrf.errors import InputError
 from asrcrf.features.corpus import Intake, extract_all, pooled_moments, transform_all
 from asrcrf.features.front_end import FrontEnd
 from asrcrf.features.options import FbankOptions, MelOptions, MfccOptions, PlpOptions
-from asrcrf.features.steps import Deltas, Normalisation, Splice, Step
+from asrcrf.features.steps import Deltas, Normalisation, Splice, Stack, Step
 from asrcrf.options import Option
 
 
@@ -85,6 +85,7 @@ def normalise(
     ] = 100.0,
     delta_order: Annotated[int, Option("highest derivative; 0 for none", 0, 9)] = 2,
     delta_window: Annotated[int, Option("frames on each side of a derivative", 1, 99)] = 2,
+    stack: Annotated[int, Option("frames to join into one, for a lower frame rate", 1, 9)] = 1,
 ) -> FeatureStream:
     """Normalise features by speaker or utterance, and append derivatives.
 
@@ -99,6 +100,8 @@ def normalise(
         steps = [Deltas(order=delta_order, window=delta_window)] if delta_order else []
         if by != "none":
             steps.insert(0, Normalisation(by=by, norm_vars=norm_vars, prior_frames=prior_frames))
+        if stack > 1:
+            steps.append(Stack(frames=stack))
     if not steps or not isinstance(steps[0], Normalisation):
         return transform_all(feats, steps, {})
     groups = _speakers(feats, data) if steps[0].by == "speaker" else {key: key for key in feats}

@@ -12,7 +12,7 @@ from asrcrf import curves
 from asrcrf.models.acoustic import AcousticModel
 from asrcrf.options import Option
 from asrcrf.parallel import map_in_order
-from asrcrf.progress import track
+from asrcrf.training.checkpoints import resumable
 from asrcrf.training.examples import Example, pieces
 from asrcrf.training.optimisers.adam import Adam
 
@@ -70,10 +70,10 @@ def minimise_by_batches(
             adam.step(gradient + penalty * adam.weights if penalty else gradient)
         return objective.model(adam.weights)
 
-    measured: list[tuple[Any, ...]] = []
-    model = update(measured)
-    for epoch in track(range(schedule.epochs), "training", schedule.epochs):
-        total = 0.0
+    to_measure = adam.weights.copy()  # Where the next epoch's first batch is measured.
+    for epoch in resumable(schedule.epochs, [to_measure, *adam.state], random):
+        measured: list[tuple[Any, ...]] = []
+        model, total = objective.model(to_measure), 0.0
         for batch in pieces(_shuffled(examples, perturbed, random), schedule.batch_frames):
             jobs: list[Callable[[], Any]] = [
                 partial(objective.measure, model, part, int(random.integers(1 << 62)))
@@ -82,9 +82,10 @@ def minimise_by_batches(
             jobs.append(partial(update, measured))
             *measured, model = map_in_order(lambda job: job(), jobs)
             total += sum(loss for loss, *_ in measured)
+        to_measure[:] = adam.weights
+        update(measured)
         log.info("epoch %d: loss %.4f a frame", epoch + 1, total / frames)
         curves.record("loss a frame", total / frames, "epoch", epoch + 1)
-    update(measured)
     return adam.average
 
 

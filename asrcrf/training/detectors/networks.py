@@ -1,28 +1,22 @@
-"""Train MLPs with torch, with the same result on any number of threads.
-
-Torch itself keeps to one thread. A batch is cut into fixed parts, whose gradients are found side
-by side and summed in order.
-"""
+"""Train MLPs with torch."""
 
 import logging
 import math
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from functools import partial
 from itertools import pairwise
 
 import numpy as np
 import torch
-from llvmlite.binding import get_host_cpu_features
 from torch.nn import functional
 
 from asrcrf import curves
 from asrcrf.errors import InputError
 from asrcrf.models.detectors import Affine
-from asrcrf.parallel import map_in_order
-from asrcrf.progress import track
+from asrcrf.training.checkpoints import resumable
 from asrcrf.training.detectors.batches import TrainingFrames
 from asrcrf.training.detectors.settings import DetectorSettings
+from asrcrf.training.torch_steps import PRECISION, AdamW, one_thread, rise_and_fall, side_by_side
 
 log = logging.getLogger(__name__)
 
@@ -89,36 +83,35 @@ def train_banks(
 ) -> None:
     """AdamW, with a step that rises briefly and then falls in a straight line to zero."""
     steps = max(_LEAST_STEPS, round(settings.epochs * len(frames) / settings.batch_frames))
-    parameters = [parameter for bank in banks for parameter in bank.parameters]
-    optimizer = torch.optim.AdamW(
-        parameters, betas=(0.9, 0.98), weight_decay=settings.weight_decay, fused=True
-    )
-    # Without instructions of its own, bfloat16 is emulated and slower than float32.
-    precision = torch.bfloat16 if get_host_cpu_features().get("avx512bf16") else torch.float32
-    batches = _shuffled(len(frames), settings.batch_frames, random)
-    losses = []
-    with _one_thread():
-        for step in track(range(steps), "training detectors", steps):
-            parts = np.array_split(next(batches), math.ceil(settings.batch_frames / _PART_FRAMES))
-            seeds = random.integers(1 << 62, size=len(parts))
-            copies = [
-                [each.detach().to(precision).requires_grad_() for each in bank.parameters]
-                for bank in banks
-            ]
-            measure = partial(_measure, banks, copies, frames)
-            values, *gradients = zip(
-                *map_in_order(measure, zip(parts, seeds, strict=True)), strict=True
-            )
-            losses.append(sum(values) / settings.batch_frames)
-            if not math.isfinite(losses[-1]):
-                raise InputError("the detectors' training diverged; lower learning-rate")
-            curves.record("loss a frame", losses[-1], "batch", step + 1)
-            for parameter, (first, *rest) in zip(parameters, gradients, strict=True):
-                parameter.grad = sum(rest, first).float()
-            done = (step + 0.5) / steps
-            share = min(done / _WARM_UP, (1 - done) / (1 - _WARM_UP))
-            optimizer.param_groups[0]["lr"] = settings.learning_rate * share
-            optimizer.step()
+    adam = AdamW([each for bank in banks for each in bank.parameters], settings.weight_decay)
+    order, losses = np.zeros(len(frames), np.int64), np.zeros(steps)
+
+    def take_step(step: int) -> None:
+        batch = _batch(order, step, settings.batch_frames, random)
+        parts = np.array_split(batch, math.ceil(len(batch) / _PART_FRAMES))
+        seeds = random.integers(1 << 62, size=len(parts))
+        copies = [
+            [each.detach().to(PRECISION).requires_grad_() for each in bank.parameters]
+            for bank in banks
+        ]
+        measure = partial(_measure, banks, copies, frames)
+        values, *gradients = zip(
+            *side_by_side(measure, zip(parts, seeds, strict=True)), strict=True
+        )
+        losses[step] = sum(values) / len(batch)
+        if not math.isfinite(losses[step]):
+            raise InputError("the detectors' training diverged; lower learning-rate")
+        rate = settings.learning_rate * rise_and_fall((step + 0.5) / steps, _WARM_UP)
+        adam.step((sum(rest, first) for first, *rest in gradients), rate)
+
+    epochs = np.array_split(np.arange(steps), math.ceil(settings.epochs))
+    state = [order, losses, *adam.state]
+    with one_thread():
+        for epoch in resumable(len(epochs), state, random, "training detectors"):
+            for step in epochs[epoch].tolist():
+                take_step(step)
+    for step, loss in enumerate(losses, 1):
+        curves.record("loss a frame", loss, "batch", step)
     for number, stretch in enumerate(np.array_split(losses, _REPORTS), 1):
         log.info("%d%% of %d steps: loss %.4f", 100 * number // _REPORTS, steps, stretch.mean())
 
@@ -130,7 +123,6 @@ def _measure(
     part: tuple[np.ndarray, int],
 ) -> tuple:
     """The loss of part of a batch, and then its gradient for each parameter."""
-    torch.get_num_threads()  # On a new thread, this is what applies the limit to OpenMP.
     stacks, labels = frames.draw(*part)
     inputs = torch.from_numpy(stacks).to(copies[0][0].dtype)
     losses = [bank.loss(copy, inputs, labels) for bank, copy in zip(banks, copies, strict=True)]
@@ -138,21 +130,12 @@ def _measure(
     return sum(loss.item() for loss in losses), *gradients
 
 
-def _shuffled(frames: int, size: int, random: np.random.Generator) -> Iterator[np.ndarray]:
-    """Endless batches of `size` frame numbers, each frame once in an epoch."""
-    waiting = np.empty(0, np.int64)
-    while True:
-        while len(waiting) < size:
-            waiting = np.append(waiting, random.permutation(frames))
-        yield waiting[:size]
-        waiting = waiting[size:]
-
-
-@contextmanager
-def _one_thread() -> Iterator[None]:
-    before = torch.get_num_threads()
-    torch.set_num_threads(1)
-    try:
-        yield
-    finally:
-        torch.set_num_threads(before)
+def _batch(order: np.ndarray, step: int, size: int, random: np.random.Generator) -> np.ndarray:
+    """The next `size` frame numbers of `order`, which is shuffled in place at each new pass."""
+    runs, place = [], step * size % len(order)
+    while size:
+        if place == 0:
+            order[:] = random.permutation(len(order))
+        runs.append(order[place : place + size].copy())
+        size, place = size - len(runs[-1]), 0
+    return np.concatenate(runs)

@@ -17,7 +17,8 @@ class Adam:
     def __init__(self, start: np.ndarray, rate: float) -> None:
         self.weights, self.average = np.array(start, np.float64), np.array(start, np.float64)
         self._moments = np.zeros((2, len(start)))
-        self._rate, self._steps = rate, 0
+        self._rate, self._steps = rate, np.zeros((), np.int64)
+        self.state = [self.weights, self.average, self._moments, self._steps]  # All that changes.
 
     def step(self, gradient: np.ndarray) -> None:
         if gradient.shape != self.weights.shape:
@@ -25,7 +26,7 @@ class Adam:
                 f"a gradient of shape {gradient.shape} for {len(self.weights)} weights"
             )
         self._steps += 1
-        _step(self.weights, self.average, self._moments, gradient, self._rate, self._steps)
+        _step(self.weights, self.average, self._moments, gradient, self._rate, int(self._steps))
 
 
 @vector_kernel

@@ -1,0 +1,70 @@
+"""What all training with torch shares, so that it gives one result on any number of threads.
+
+Torch itself keeps to one thread. A batch is cut into fixed parts, whose gradients are found side
+by side and summed in order.
+"""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import TypeVar
+
+import numpy as np
+import torch
+from llvmlite.binding import get_host_cpu_features
+
+from asrcrf.parallel import map_in_order
+
+Piece = TypeVar("Piece")
+Result = TypeVar("Result")
+
+# Without instructions of its own, bfloat16 is emulated and slower than float32.
+PRECISION = torch.bfloat16 if get_host_cpu_features().get("avx512bf16") else torch.float32
+
+
+@contextmanager
+def one_thread() -> Iterator[None]:
+    before = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
+
+
+def side_by_side(function: Callable[[Piece], Result], pieces: Iterable[Piece]) -> list[Result]:
+    """`map_in_order` for work in torch, within `one_thread`."""
+
+    def limited(piece: Piece) -> Result:
+        torch.get_num_threads()  # On a new thread, this is what applies the limit to OpenMP.
+        return function(piece)
+
+    return list(map_in_order(limited, pieces))
+
+
+def rise_and_fall(done: float, warm_up: float) -> float:
+    """The share of the largest step to take: it peaks when `warm_up` of the training is `done`."""
+    return min(done / warm_up, (1 - done) / (1 - warm_up))
+
+
+class AdamW:
+    """Torch's AdamW. `state` is all that it changes, as arrays that a checkpoint can set."""
+
+    def __init__(self, parameters: Sequence[torch.Tensor], weight_decay: float) -> None:
+        self._parameters = parameters
+        self._optimizer = torch.optim.AdamW(
+            parameters, betas=(0.9, 0.98), weight_decay=weight_decay, fused=True
+        )
+        self.state: list[np.ndarray] = []
+        for parameter in parameters:
+            self._optimizer.state[parameter] = moments = {
+                "step": torch.zeros(()),
+                "exp_avg": torch.zeros_like(parameter),
+                "exp_avg_sq": torch.zeros_like(parameter),
+            }
+            self.state += [each.detach().numpy() for each in (parameter, *moments.values())]
+
+    def step(self, gradients: Iterable[torch.Tensor], rate: float) -> None:
+        for parameter, gradient in zip(self._parameters, gradients, strict=True):
+            parameter.grad = gradient.float()
+        self._optimizer.param_groups[0]["lr"] = rate
+        self._optimizer.step()
