@@ -1,14 +1,15 @@
 """The transition model that begins each of Kaldi's final.mdl files, and word_boundary.int."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from asrcrf.data.kaldi_tokens import TokenReader, as_count, as_integer, open_tokens
+from asrcrf.data.kaldi_tokens import TokenReader, TokenWriter, as_count, as_integer, open_tokens
 from asrcrf.data.tables import read_keyed_lines
 from asrcrf.errors import InputError
 
@@ -80,6 +81,37 @@ def parse_transition_model(tokens: TokenReader) -> TransitionModel:
     tokens.expect("</LogProbs>")
     tokens.expect("</TransitionModel>")
     return TransitionModel(topology, tuple(states), log_probability)
+
+
+def write_transition_model(tokens: TokenWriter, model: TransitionModel) -> None:
+    """The model must emit one pdf in each state, whichever transition it takes."""
+    phones, hmms = sorted(model.topology), list(dict.fromkeys(model.topology.values()))
+    hmm_of_phone = np.full(phones[-1] + 1, -1)
+    hmm_of_phone[phones] = [hmms.index(model.topology[phone]) for phone in phones]
+    tokens.write("<TransitionModel>", "<Topology>", np.array(phones), hmm_of_phone, len(hmms))
+    for hmm in hmms:
+        tokens.write(len(hmm))
+        for state in hmm:
+            tokens.write(state.forward_class, len(state.transitions), *chain(*state.transitions))
+    tokens.write("</Topology>", "<Triples>", len(model.states))
+    for phone, hmm_state, pdf, _ in model.states:
+        tokens.write(phone, hmm_state, pdf)
+    tokens.write("</Triples>", "<LogProbs>", model.log_probability, "</LogProbs>")
+    tokens.write("</TransitionModel>")
+
+
+def topology_lines(topology: Mapping[int, Hmm]) -> Iterator[str]:
+    """The text of a lang folder's `topo`."""
+    yield "<Topology>"
+    for hmm in dict.fromkeys(topology.values()):
+        phones = " ".join(str(phone) for phone in sorted(topology) if topology[phone] == hmm)
+        yield from ("<TopologyEntry>", "<ForPhones>", phones, "</ForPhones>")
+        for number, state in enumerate(hmm):
+            fields = [f"<PdfClass> {state.forward_class}"] if state.transitions else []
+            fields += [f"<Transition> {target} {share:g}" for target, share in state.transitions]
+            yield " ".join([f"<State> {number}", *fields, "</State>"])
+        yield "</TopologyEntry>"
+    yield "</Topology>"
 
 
 def _binary_topology(tokens: TokenReader) -> dict[int, Hmm]:

@@ -60,13 +60,17 @@ def sort_epsilons(arcs: np.ndarray) -> np.ndarray:
     epsilons = arcs[arcs["label"] == NONE]
     if np.all(epsilons["source"] < epsilons["target"]):
         return arcs
-    end = end_node(arcs)
-    depth = _depths(epsilons["source"].copy(), epsilons["target"].copy(), end + 1)
-    depth[end] = end + 1
-    number = np.argsort(np.argsort(depth, kind="stable"))
+    number = np.argsort(epsilon_order(epsilons, end_node(arcs)))
     renumbered = arcs.copy()
     renumbered["source"], renumbered["target"] = number[arcs["source"]], number[arcs["target"]]
     return renumbered
+
+
+def epsilon_order(epsilons: np.ndarray, end: int) -> np.ndarray:
+    """The nodes from 0 to `end`, in an order in which all these arcs lead onwards."""
+    depth = _depths(epsilons["source"].copy(), epsilons["target"].copy(), end + 1)
+    depth[end] = end + 1
+    return np.argsort(depth, kind="stable")
 
 
 @kernel

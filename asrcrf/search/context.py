@@ -35,7 +35,7 @@ def choose_hmms(arcs: np.ndarray, tying: np.ndarray) -> np.ndarray:
 
     # Next phones that give an arc the same HMM share one copy of it, and part ways at a fork.
     served = np.packbits(tying[left, phone[arc]] == hmm[:, None], axis=1)
-    fork = _number_rows(hmm, *served.T)
+    fork = number_rows(hmm, *served.T)
     forks = int(fork.max()) + 1
 
     def copy_of(node: Indices, left: Indices, right: Indices) -> np.ndarray:
@@ -47,8 +47,8 @@ def choose_hmms(arcs: np.ndarray, tying: np.ndarray) -> np.ndarray:
     leaving = copy_of(source[arc], left, np.where(speaks, as_right[arc], right))
     arriving = copy_of(target[arc], np.where(speaks, as_left[arc], left), right)
     entering = np.where(speaks, fork_of(target[arc], fork), arriving)
-    kept = np.unique(_number_rows(arc, leaving, entering), return_index=True)[1]
-    parting = np.unique(_number_rows(entering, arriving), return_index=True)[1]
+    kept = np.unique(number_rows(arc, leaving, entering), return_index=True)[1]
+    parting = np.unique(number_rows(entering, arriving), return_index=True)[1]
     parting = parting[speaks[parting]]
     starts = copy_of(0, lefts - 1, np.flatnonzero(after[0]))
     ends = copy_of(end, np.flatnonzero(before[end]), rights - 1)
@@ -69,7 +69,7 @@ def choose_hmms(arcs: np.ndarray, tying: np.ndarray) -> np.ndarray:
     )
 
 
-def _number_rows(*columns: np.ndarray) -> np.ndarray:
+def number_rows(*columns: np.ndarray) -> np.ndarray:
     """The same number, from 0 up, for rows that agree in every column."""
     order = np.lexsort(columns)
     differs = np.diff(np.array(columns, np.int64)[:, order]).any(axis=0)

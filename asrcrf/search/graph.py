@@ -83,13 +83,18 @@ class Graph:
 
 
 def expand(phone_arcs: np.ndarray, hmms: HmmSet) -> Graph:
-    """Replace each phone of a phone graph by the states of its HMM.
+    """Replace each phone of a phone graph by the states of its HMM."""
+    return expand_hmms(choose_hmms(hmms.place_in_words(phone_arcs), hmms.tying), hmms)
+
+
+def expand_hmms(hmm_arcs: np.ndarray, hmms: HmmSet) -> Graph:
+    """Replace each HMM by its states.
 
     Arcs that take the same HMM to the same node share one copy of its states, so a phone bigram
     costs one copy per phone. A copy sits just before that node, which keeps the nodes of a
     transcript in the order of time.
     """
-    arcs = sort_epsilons(choose_hmms(phone_arcs, hmms.tying))
+    arcs = sort_epsilons(hmm_arcs)
     is_epsilon = arcs["label"] == NONE
     epsilons, spoken = arcs[is_epsilon], arcs[~is_epsilon]
     junctions = end_node(arcs) + 1
@@ -133,7 +138,10 @@ def expand(phone_arcs: np.ndarray, hmms: HmmSet) -> Graph:
     epsilons["source"] = junction_node[epsilons["source"]]
     epsilons["target"] = junction_node[epsilons["target"]]
     start = arc_columns(np.zeros(1), target=junction_node[0])
-    arcs = np.concatenate([start, entries, inside, epsilons])
+    return sorted_graph(np.concatenate([start, entries, inside, epsilons]), column)
+
+
+def sorted_graph(arcs: np.ndarray, column: np.ndarray) -> Graph:
     return Graph(arcs[np.argsort(_run_of(arcs, column), kind="stable")], column)
 
 

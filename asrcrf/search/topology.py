@@ -2,15 +2,19 @@
 
 import itertools
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
 
-from asrcrf.search.arcs import NONE
+from asrcrf.search.arcs import NONE, WORD_BEGIN, WORD_END
+from asrcrf.search.context import number_rows
 
 # A phone's transitions, as (state, next state). NONE is outside: before entry and after exit.
 Topology = tuple[tuple[int, int], ...]
+
+# A phone's position in its word is the marks on its arc. This further one is that of a pause.
+NO_WORD = (WORD_BEGIN | WORD_END) + 1
 
 
 def left_to_right(states: int) -> Topology:
@@ -30,6 +34,8 @@ class HmmSet:
     state_column      (states,): the score column that a state reads; tied states share one
     first_transition  (hmms + 1,): likewise for transitions
     transitions       (transitions, 2): the state that each leaves and enters; NONE is outside
+    variants          (variants, 2): a phone and its position in the word; empty if position is
+                      ignored. Otherwise the places on the axes of `tying` are these variants.
 
     A transition's place in the table is its transition id.
     """
@@ -40,16 +46,43 @@ class HmmSet:
     state_column: np.ndarray
     first_transition: np.ndarray
     transitions: np.ndarray
+    variants: np.ndarray = field(default_factory=lambda: np.zeros((0, 2), np.int32))
 
     @property
     def columns(self) -> int:
         return int(self.state_column.max()) + 1
 
     @cached_property
+    def hmm_variant(self) -> np.ndarray:
+        """Each HMM's place on the middle axis of `tying`."""
+        variants = np.zeros(len(self.first_state) - 1, np.int32)
+        variants[self.tying] = np.arange(self.tying.shape[1])[:, None]
+        return variants
+
+    @cached_property
     def hmm_phone(self) -> np.ndarray:
-        phones = np.zeros(len(self.first_state) - 1, np.int32)
-        phones[self.tying] = np.arange(len(self.phones))[:, None]
-        return phones
+        return self.variants[self.hmm_variant, 0] if len(self.variants) else self.hmm_variant
+
+    @cached_property
+    def variant_at(self) -> np.ndarray:
+        """(phones, marks): the variant that an arc stands for.
+
+        A pause and the inside of a word both have no marks. A phone that can be either is a pause.
+        """
+        phone, position = self.variants.T
+        table = np.full((len(self.phones), NO_WORD + 1), NONE, np.int32)
+        table[phone, position] = np.arange(len(phone))
+        table, pause = table[:, :NO_WORD], table[:, NO_WORD:]
+        table[pause[:, 0] != NONE, 0] = NONE
+        return np.where(table == NONE, pause, table)
+
+    def place_in_words(self, phone_arcs: np.ndarray) -> np.ndarray:
+        """Relabel a phone graph with the places that `tying` is indexed by."""
+        if not len(self.variants):
+            return phone_arcs
+        arcs, spoken = phone_arcs.copy(), phone_arcs["label"] != NONE
+        arcs["label"][spoken] = self.variant_at[arcs["label"][spoken], arcs["marks"][spoken]]
+        return arcs
 
     @cached_property
     def transition_hmm(self) -> np.ndarray:
@@ -81,7 +114,9 @@ def tied_hmms(
     tying, transitions = [], []
     states = 0
     for topology, table in zip(topologies, columns, strict=True):
-        rows, row_of = np.unique(table.reshape(-1, table.shape[-1]), axis=0, return_inverse=True)
+        contexts = table.reshape(-1, table.shape[-1])
+        row_of = number_rows(*contexts.T[::-1])
+        rows = contexts[np.unique(row_of, return_index=True)[1]]
         tying.append(len(state_columns) + row_of.reshape(table.shape[:2]))
         local = np.array(topology)
         for row in rows:

@@ -34,6 +34,8 @@ CODECS = {
     "Score": "asrcrf.stages.scoring:SCORE",
     "Perplexity": "asrcrf.stages.language:PERPLEXITY",
     "AcousticModel": "asrcrf.stages.acoustic:ACOUSTIC_MODEL",
+    "KaldiFolder": "asrcrf.stages.kaldi_models:KALDI_FOLDER",
+    "KaldiExport": "asrcrf.stages.kaldi_models:KALDI_EXPORT",
     "Detectors": "asrcrf.stages.detectors:DETECTORS",
     "NumpyArchive": "asrcrf.stages.detectors:NUMPY_ARCHIVE",
     "Ensemble": "asrcrf.stages.two_pass:ENSEMBLE",
