@@ -9,7 +9,14 @@ from asrcrf.data.tables import read_lines
 from asrcrf.errors import InputError, UsageError, unknown
 from asrcrf.stages.settings import REQUIRED, Setting, spell
 
-_PLACEHOLDERS = {bool: "true|false", int: "N", float: "X", str: "TEXT", Path: "PATH"}
+_PLACEHOLDERS: dict[Any, str] = {
+    bool: "true|false",
+    int: "N",
+    float: "X",
+    str: "TEXT",
+    Path: "PATH",
+    Path | str: "PATH|NAME",
+}
 
 
 def add_options(parser: argparse.ArgumentParser, settings: Mapping[str, Setting]) -> None:

@@ -14,7 +14,9 @@ from asrcrf.data.recordings import Batch, Recordings
 from asrcrf.data.shards import Features, FeatureStream
 from asrcrf.data.tables import itemize
 from asrcrf.errors import InputError
-from asrcrf.features.extraction import extract
+from asrcrf.features.encoders.files import at_its_copy
+from asrcrf.features.encoders.settings import Encoder
+from asrcrf.features.extraction import Extraction, extract
 from asrcrf.features.front_end import FrontEnd
 from asrcrf.features.options import MelOptions
 from asrcrf.features.steps import Moments, Normalisation, Step
@@ -46,7 +48,7 @@ class _Extracted(NamedTuple):
 
 def extract_all(
     recordings: Recordings,
-    options: MelOptions,
+    options: Extraction,
     steps: tuple[Step, ...] = (),
     intake: Intake = Intake(),
     warps: Mapping[str, float] | None = None,
@@ -60,7 +62,7 @@ def extract_all(
             return _Extracted(key, audio.rate, audio.duration, None)
         if warps is not None and key not in warps:
             raise InputError(f"utterance {key} has no warp factor; add it to vtln-map or utt2spk")
-        own = _settled(options, audio.rate, options.vtln_warp if warps is None else warps[key])
+        own = _settled(options, audio.rate, None if warps is None else warps[key])
         _check_resampling(key, audio.rate, own.rate, intake)
         raw = extract(resample(audio, own.rate).samples, own, key)
         return _Extracted(key, audio.rate, audio.duration, FrontEnd(own, steps).apply_steps(raw))
@@ -84,7 +86,7 @@ def extract_all(
         for key, rate, duration, features in _reviewed(outcomes, options, recordings.permissive):
             assert features is not None
             if not settings:
-                extraction = _settled(options, rate, options.vtln_warp)
+                extraction = _settled(options, rate, None)
                 settings.update(FrontEnd(extraction, steps).to_settings())
             durations[key] = duration
             yield key, features
@@ -130,8 +132,15 @@ def _transform_shard(
     return entries
 
 
+def _settled(options: Extraction, audio_rate: int, warp: float | None) -> Extraction:
+    return (
+        at_its_copy(options) if isinstance(options, Encoder) else _warped(options, audio_rate, warp)
+    )
+
+
 @lru_cache(maxsize=64)
-def _settled(options: MelOptions, audio_rate: int, warp: float) -> MelOptions:
+def _warped(options: MelOptions, audio_rate: int, warp: float | None) -> MelOptions:
+    warp = options.vtln_warp if warp is None else warp
     return replace(options, sample_frequency=options.sample_frequency or audio_rate, vtln_warp=warp)
 
 
@@ -144,7 +153,7 @@ def _check_resampling(key: str, rate: int, wanted: int, intake: Intake) -> None:
 
 
 def _reviewed(
-    outcomes: Iterable[_Extracted | InputError], options: MelOptions, permissive: bool
+    outcomes: Iterable[_Extracted | InputError], options: Extraction, permissive: bool
 ) -> Iterator[_Extracted]:
     """Pass on what went well, and then report the rest all together."""
     problems: list[str] = []

@@ -11,10 +11,14 @@ import numpy as np
 
 from asrcrf.errors import InputError
 from asrcrf.features.cepstra import floored_log, mel_cepstra, perceptual_cepstra
+from asrcrf.features.encoders.settings import Encoder
+from asrcrf.features.encoders.windows import encode
 from asrcrf.features.filters import plan_analysis
 from asrcrf.features.options import FbankOptions, MelOptions, MfccOptions, PlpOptions
 from asrcrf.features.pitch import pitch_features
 from asrcrf.features.spectrum import LANES, add_dither, mel_energies
+
+Extraction = MelOptions | Encoder
 
 FULL_SCALE = 32768  # Kaldi's numbers, and its dither, assume samples on the 16-bit scale.
 _MAX_PEAK = 64  # Float audio may overshoot 1, but not this far.
@@ -36,10 +40,12 @@ def fbank(samples: np.ndarray, sample_rate: float, **options: Any) -> np.ndarray
     return extract(samples, _options(FbankOptions, sample_rate, **options))
 
 
-def extract(samples: np.ndarray, options: MelOptions, key: str = "") -> np.ndarray:
+def extract(samples: np.ndarray, options: Extraction, key: str = "") -> np.ndarray:
     """Return float32 (frames, dimension). `key` names the utterance and fixes its dither."""
     samples = np.asarray(samples)
     _check_samples(samples, options, key or "the audio")
+    if isinstance(options, Encoder):
+        return encode(samples, options, key or "the audio")
     analysis = plan_analysis(options)
     digest = hashlib.blake2s(f"{options.seed} {key}".encode(errors="replace"), digest_size=4)
     dither_key = int.from_bytes(digest.digest())
@@ -69,7 +75,7 @@ def _options(kind: type[MelOptions], sample_rate: float, /, **options: Any) -> M
     return kind(sample_frequency=sample_rate, **options)
 
 
-def _check_samples(samples: np.ndarray, options: MelOptions, name: str) -> None:
+def _check_samples(samples: np.ndarray, options: Extraction, name: str) -> None:
     if samples.ndim != 1:
         raise InputError(f"{name} has shape {samples.shape}; choose one channel, as a 1-D array")
     if options.frame_count(len(samples)) == 0 or len(samples) == 0:

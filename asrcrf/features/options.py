@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, fields
+from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, get_args
 
 import numpy as np
@@ -41,6 +42,8 @@ def _expectation(value: Any, hint: Any, option: Option) -> str | None:
         if option.maximum is not None and value > option.maximum:
             return f"at most {option.maximum}"
         return None
+    if hint in (str, Path | None):
+        return None if isinstance(value, hint) else "text" if hint is str else "a path"
     if hint == tuple[float, ...]:
         return None if all(map(math.isfinite, value)) else "finite numbers"
     choices = (True, False) if hint is bool else get_args(hint)

@@ -3,9 +3,9 @@
 import pkgutil
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import asdict, fields
+from dataclasses import asdict, fields, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -13,6 +13,8 @@ from asrcrf.data.arpa import read_arpa, write_arpa
 from asrcrf.data.lexicon import read_lexicon, write_lexicon
 from asrcrf.data.stored import read_stored, write_stored
 from asrcrf.errors import InputError
+from asrcrf.features.encoders.files import copy_encoder
+from asrcrf.features.encoders.settings import Encoder
 from asrcrf.features.front_end import FrontEnd
 from asrcrf.models.acoustic import AcousticModel
 from asrcrf.models.detectors import Detectors
@@ -27,17 +29,20 @@ _SCORERS = {
     "templates": "asrcrf.recognition.template_crf:TemplateScorer",
 }
 _HMM_ARRAYS = [field.name for field in fields(HmmSet) if field.name != "phones"]
-_LEXICON, _LM = "lexicon.txt", "lm.arpa"
+_LEXICON, _LM, _ENCODER = "lexicon.txt", "lm.arpa", "encoder"
+
+Owner = TypeVar("Owner", AcousticModel, Detectors)
 
 
 def save_model(folder: Path, model: AcousticModel) -> None:
     write_stored(folder, "model", *model_to_parts(model))
+    _save_encoder(folder, model.front_end)
 
 
 def load_model(folder: Path) -> AcousticModel:
     settings, arrays = read_stored(folder, "model")
     with reporting_damage(folder):
-        return model_from_parts(settings, arrays)
+        return _with_encoder(folder, model_from_parts(settings, arrays))
 
 
 def model_to_parts(model: AcousticModel) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
@@ -77,17 +82,18 @@ def model_from_parts(
 
 def save_detectors(folder: Path, detectors: Detectors) -> None:
     write_stored(folder, "detectors", *detectors.to_parts())
+    _save_encoder(folder, detectors.front_end)
 
 
 def load_detectors(folder: Path) -> Detectors:
     """Load detectors, alone or from within a frame CRF."""
     if (folder / "model.json").is_file():
         if detectors := getattr(load_model(folder).scorer, "detectors", None):
-            return detectors
+            return _with_encoder(folder, detectors)
         raise InputError(f"{folder} is a model without detectors; give a frame CRF, such as `crf`")
     settings, arrays = read_stored(folder, "detectors")
     with reporting_damage(folder):
-        return Detectors.from_parts(settings, arrays)
+        return _with_encoder(folder, Detectors.from_parts(settings, arrays))
 
 
 def save_recognizer(folder: Path, recognizer: Recognizer) -> None:
@@ -125,6 +131,19 @@ def load_recognizer(folder: Path) -> Recognizer:
             Search(**settings["search"]),
             language if settings["has_language"] else None,
         )
+
+
+def _save_encoder(folder: Path, front_end: FrontEnd) -> None:
+    if isinstance(front_end.extraction, Encoder):
+        copy_encoder(front_end.extraction, folder / _ENCODER)
+
+
+def _with_encoder(folder: Path, owner: Owner) -> Owner:
+    """Point a pretrained front end at the copy of its encoder in `folder`."""
+    if not isinstance(encoder := owner.front_end.extraction, Encoder):
+        return owner
+    carried = replace(encoder, copy=folder.absolute() / _ENCODER)
+    return replace(owner, front_end=replace(owner.front_end, extraction=carried))
 
 
 def arrays_within(prefix: str, arrays: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:

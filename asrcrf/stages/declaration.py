@@ -13,7 +13,8 @@ Positional parameters are inputs: an artifact `X` (see `asrcrf.stages.artifacts`
 `X | None = None`, several as `Sequence[X]`, or several by name as `Mapping[str, X]`.
 
 Keyword-only parameters are options: bool, int, float, str, a Literal, Path, `tuple[T, ...]` of
-those, or any of them `| None`. A Path counts in the cache key by its contents. A parameter whose
+those, or any of them `| None`. A Path counts in the cache key by its contents. `Path | str` is a
+name such as `owner/model` where no such folder exists, and otherwise a Path. A parameter whose
 type is a dataclass stands for its fields, each an option; its `__post_init__` may raise
 InputError, and runs before any stage does. `Option` comes from `asrcrf.options`, which any module
 may import.

@@ -15,6 +15,9 @@ from asrcrf.data.recordings import Recordings, read_recordings, recordings_of
 from asrcrf.data.shards import Features, FeatureStream, require_finite, write_features
 from asrcrf.data.specifiers import is_specifier, parse_wspecifier
 from asrcrf.errors import InputError
+from asrcrf.features.encoders.files import files_outside
+from asrcrf.features.encoders.settings import Encoder
+from asrcrf.features.front_end import FrontEnd
 from asrcrf.options import Option
 from asrcrf.stages.artifacts import Codec, scratch_folder
 
@@ -81,6 +84,12 @@ def _open_folder(path: Path) -> Features:
     return Features(path)
 
 
+def _encoder_files(path: Path) -> list[Path]:
+    """A model trained on these features copies their encoder, so it must still be there."""
+    extraction = FrontEnd.from_settings(_open_folder(path).settings).extraction
+    return files_outside(extraction) if isinstance(extraction, Encoder) else []
+
+
 def _save_folder(path: Path, features: Features | FeatureStream) -> None:
     write_features(path, _as_stream(features))
 
@@ -106,6 +115,7 @@ FEATURE_STREAM = Codec(
     load=lambda path: _open_folder(path).stream(),
     save=_save_folder,
     also_loads=("Features",),
+    refers_to=_encoder_files,
     is_specifier=is_specifier,
     read_specifier=_read_table,
     write_specifier=_write_table,
@@ -114,6 +124,7 @@ FEATURES = Codec(
     load=_open_folder,
     save=_save_folder,
     also_loads=("FeatureStream",),
+    refers_to=_encoder_files,
     is_specifier=is_specifier,
     read_specifier=lambda rspecifier: write_features(scratch_folder(), _read_table(rspecifier)),
     write_specifier=_write_table,

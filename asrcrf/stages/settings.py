@@ -1,8 +1,11 @@
 """Options as text, typed by their declaration: the same rules in a recipe and in a shell."""
 
 import math
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import reduce
+from operator import or_
 from pathlib import Path
 from types import NoneType, UnionType
 from typing import Any, Literal, Union, get_args, get_origin
@@ -12,6 +15,7 @@ from asrcrf.options import Option
 
 REQUIRED: Any = object()
 
+_NAME = re.compile(r"\w[\w.-]{0,99}(/\w[\w.-]{0,99})?")
 _BOOLEANS = {"true": True, "t": True, "1": True, "false": False, "f": False, "0": False}
 _EXPECTED = {bool: "true or false", int: "a whole number", float: "a finite number"}
 
@@ -50,8 +54,11 @@ class Setting:
             if text not in choices:
                 raise InputError(f"{self.name} is one of {', '.join(choices)}, not {text!r}")
             return choices[text]
-        if wanted is Path:
-            return folder / Path(text).expanduser()
+        if wanted in (Path, Path | str):
+            path = folder / Path(text).expanduser()
+            return (
+                text if wanted is not Path and _NAME.fullmatch(text) and not path.is_dir() else path
+            )
         if wanted is str:
             return text
         try:
@@ -84,5 +91,5 @@ def paths_in(value: Any) -> list[Path]:
 
 def without_none(hint: Any) -> Any:
     if get_origin(hint) in (Union, UnionType):
-        (hint,) = (member for member in get_args(hint) if member is not NoneType)
+        return reduce(or_, (member for member in get_args(hint) if member is not NoneType))
     return hint

@@ -4,35 +4,20 @@ Torch itself keeps to one thread. A batch is cut into fixed parts, whose gradien
 by side and summed in order.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Sequence
 from typing import TypeVar
 
 import numpy as np
 import torch
-from llvmlite.binding import get_host_cpu_features
 
 from asrcrf.parallel import map_in_order
 
 Piece = TypeVar("Piece")
 Result = TypeVar("Result")
 
-# Without instructions of its own, bfloat16 is emulated and slower than float32.
-PRECISION = torch.bfloat16 if get_host_cpu_features().get("avx512bf16") else torch.float32
-
-
-@contextmanager
-def one_thread() -> Iterator[None]:
-    before = torch.get_num_threads()
-    torch.set_num_threads(1)
-    try:
-        yield
-    finally:
-        torch.set_num_threads(before)
-
 
 def side_by_side(function: Callable[[Piece], Result], pieces: Iterable[Piece]) -> list[Result]:
-    """`map_in_order` for work in torch, within `one_thread`."""
+    """`map_in_order` for work in torch, within `asrcrf.tensors.one_thread`."""
 
     def limited(piece: Piece) -> Result:
         torch.get_num_threads()  # On a new thread, this is what applies the limit to OpenMP.

@@ -13,10 +13,11 @@ from torch.nn import functional
 from asrcrf import curves
 from asrcrf.errors import InputError
 from asrcrf.models.detectors import Affine
+from asrcrf.tensors import PRECISION, one_thread
 from asrcrf.training.checkpoints import resumable
 from asrcrf.training.detectors.batches import TrainingFrames
 from asrcrf.training.detectors.settings import DetectorSettings
-from asrcrf.training.torch_steps import PRECISION, AdamW, one_thread, rise_and_fall, side_by_side
+from asrcrf.training.torch_steps import AdamW, rise_and_fall, side_by_side
 
 log = logging.getLogger(__name__)
 

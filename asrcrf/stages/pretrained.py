@@ -1,0 +1,26 @@
+"""The stage that makes features with a pretrained speech encoder."""
+
+from pathlib import Path
+from typing import Annotated
+
+from asrcrf.data.recordings import Recordings
+from asrcrf.data.shards import FeatureStream
+from asrcrf.features.corpus import Intake, extract_all
+from asrcrf.features.encoders.files import pin
+from asrcrf.features.encoders.settings import Encoding
+from asrcrf.features.encoders.windows import network_of
+from asrcrf.options import Option
+
+
+def pretrained(
+    data: Recordings,
+    *,
+    encoder: Annotated[Path | str, Option("a folder, or a name on the Hugging Face hub")],
+    revision: Annotated[str, Option("a branch, tag or commit on the hub; by default main")] = "",
+    encoding: Encoding,
+    intake: Intake,
+) -> FeatureStream:
+    """Compute frames with a pretrained speech encoder, such as wav2vec 2.0, HuBERT or WavLM."""
+    pinned = pin(encoder, revision, encoding)
+    network_of(pinned)  # A damaged encoder is no utterance's fault.
+    return extract_all(data, pinned, intake=intake)
