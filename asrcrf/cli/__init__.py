@@ -13,9 +13,16 @@ from pathlib import Path
 from asrcrf import __version__
 from asrcrf.cli.terminal import complain
 from asrcrf.errors import InputError, UsageError, unknown
-from asrcrf.stages.registry import OPS
+from asrcrf.stages.plugins import STAGES, find_plugin, plugin_names
+from asrcrf.stages.registry import OPS, op_names
 
-COMMANDS = {"run": "asrcrf.cli.run", "transcribe": "asrcrf.cli.transcribe"}
+COMMANDS = {
+    "run": "asrcrf.cli.run",
+    "init": "asrcrf.cli.init",
+    "validate": "asrcrf.cli.validate",
+    "report": "asrcrf.cli.report",
+    "transcribe": "asrcrf.cli.transcribe",
+}
 
 _USAGE = "usage: asrcrf COMMAND [ARGUMENT ...]    (asrcrf COMMAND --help describes each)"
 
@@ -56,20 +63,32 @@ def _dispatch(arguments: list[str]) -> int:
             return 0
         case [command, *rest] if command in COMMANDS:
             return pkgutil.resolve_name(f"{COMMANDS[command]}:{command}")(rest)
-        case [op, *rest] if op in OPS:
+        case [op, *rest] if op in op_names():
             return pkgutil.resolve_name("asrcrf.cli.stage:run_stage")(op, rest)
-    raise UsageError(unknown("command", arguments[0], [*COMMANDS, *OPS]))
+    raise UsageError(unknown("command", arguments[0], [*COMMANDS, *op_names()]))
 
 
 def _overview() -> str:
     sections = {"Commands": COMMANDS, "Stages": {name: op.module for name, op in OPS.items()}}
-    width = max(map(len, [*COMMANDS, *OPS]))
+    width = max(map(len, [*COMMANDS, *op_names()]))
     lines = [_USAGE, "", "Speech recognition with conditional random fields."]
     for title, modules in sections.items():
         summaries = {module: _summaries(module) for module in set(modules.values())}
         lines += ["", f"{title}:"]
         lines += [f"  {name:{width}}  {summaries[modules[name]][name]}" for name in modules]
+    if plugins := plugin_names(STAGES):
+        lines += ["", "Stages of other packages:"]
+        lines += [f"  {name:{width}}  {_plugin_summary(name)}" for name in plugins]
     return "\n".join([*lines, "", "asrcrf --version prints the version."])
+
+
+def _plugin_summary(name: str) -> str:
+    try:
+        find_plugin(STAGES, name, [*COMMANDS, *OPS])
+        stage = pkgutil.resolve_name("asrcrf.stages.declaration:stage_of")(name)
+    except InputError as error:
+        return f"unusable: {error}"
+    return (stage.function.__doc__ or "").strip().partition("\n")[0]
 
 
 def _summaries(module: str) -> dict[str, str]:

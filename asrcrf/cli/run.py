@@ -1,14 +1,17 @@
 """`asrcrf run`."""
 
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 
 from asrcrf.cli.common import Parser, running
 from asrcrf.cli.terminal import emit, progress_shown, say
 from asrcrf.errors import UsageError
+from asrcrf.pipeline import report
 from asrcrf.pipeline.planner import plan_recipe
 from asrcrf.pipeline.results import Row
 from asrcrf.pipeline.runner import rehearse, run_plan
+from asrcrf.pipeline.summary import DEV, Summary
 
 _COUNTS = ("errors", "tokens", "substitutions", "deletions", "insertions")
 
@@ -33,19 +36,33 @@ def run(arguments: list[str]) -> int:
     parser.add_argument("--dry-run", action="store_true", help="check, and say what would run")
     parser.add_common_options()
     options = parser.parse_intermixed_args(arguments)
-    folder = Path(options.out or Path("exp", Path(options.recipe).stem)).expanduser()
+    name = Path(options.recipe).stem
+    folder = Path(options.out or Path("exp", name)).expanduser()
 
     plan = plan_recipe(options.recipe, _assignments(options.assignments), options.system)
     with running(options):
         if options.dry_run:
-            lines = list(rehearse(plan, folder, options.system))
-        else:
-            with progress_shown():
-                lines = list(_table(run_plan(plan, folder, options.system, say)))
-            say(f"Results are in {folder}")
-    for line in lines:
+            for line in rehearse(plan, folder, options.system):
+                emit(line)
+            return 0
+        with progress_shown():
+            summary = run_plan(plan, folder, [name, *options.assignments], options.system, say)
+    for line in _table(summary.rows):
         emit(line)
+    sys.stdout.flush()  # So that the table comes first where both streams go to one file.
+    say(f"Results are in {folder}; open {folder / report.PLACE} to see them")
+    if options.system is None:
+        for line in _winners(summary, folder):
+            say(line)
     return 0
+
+
+def _winners(summary: Summary, folder: Path) -> Iterator[str]:
+    for task in summary.tasks:
+        for title, system in task.winners.items():
+            errors = f"{system.rows[DEV]['rate']:.2f}% {task.unit} errors on dev"
+            model = folder / "models" / system.name
+            yield f"{title.capitalize()}: {system.name} ({errors}), in {model}"
 
 
 def _assignments(arguments: list[str]) -> dict[str, str]:

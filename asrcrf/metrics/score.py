@@ -68,10 +68,10 @@ class Score:
     @cached_property
     def interval(self) -> tuple[float, float] | None:
         """The 95% bootstrap interval of the rate, or None where the data cannot give one."""
-        return bootstrap_interval(self._utterance_errors, self._utterance_tokens, self.seed)
+        return bootstrap_interval(self.utterance_errors, self._utterance_tokens, self.seed)
 
     @property
-    def _utterance_errors(self) -> np.ndarray:
+    def utterance_errors(self) -> np.ndarray:
         return self.counts[:, [SUBSTITUTION, DELETION, INSERTION]].sum(axis=1)
 
     @property
@@ -104,7 +104,7 @@ class Score:
             "insertions": self.insertions,
             "interval": self.interval,
             "utterances": len(self.references),
-            "utterances_with_errors": int(np.count_nonzero(self._utterance_errors)),
+            "utterances_with_errors": int(np.count_nonzero(self.utterance_errors)),
             "missing": self.missing,
             "convention": self.convention,
             "normalisation": asdict(self.normalisation),

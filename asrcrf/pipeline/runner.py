@@ -5,16 +5,17 @@ import logging
 import os
 import shutil
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from asrcrf import __version__, curves
 from asrcrf.errors import InputError
-from asrcrf.pipeline import cache, results
+from asrcrf.pipeline import cache, report, results
 from asrcrf.pipeline.cache import Cache, output_path
 from asrcrf.pipeline.plan import Plan, Step, lineage
+from asrcrf.pipeline.summary import Summary, summarise
 from asrcrf.pipeline.workspace import Workspace
 from asrcrf.stages.artifacts import codec_of, scratch_space
 from asrcrf.stages.settings import spell
@@ -26,24 +27,42 @@ _REUSED = "reused (same code, options and inputs)"
 
 
 def run_plan(
-    plan: Plan, folder: Path, system: str | None = None, say: Callable[[str], None] = logger.info
-) -> list[results.Row]:
-    """Bring `folder` up to date, and return the rows of its results.json.
+    plan: Plan,
+    folder: Path,
+    command: Sequence[str],
+    system: str | None = None,
+    say: Callable[[str], None] = logger.info,
+) -> Summary:
+    """Bring `folder` up to date, and sum up all that its results.json lists.
 
-    With `system`, only what that system needs is run. `say` hears what each step does and why.
+    `command`, the recipe's name and its assignments, heads the report. With `system`, only what
+    that system needs is run. `say` hears what each step does and why.
     """
     workspace = Workspace(folder)
     batches = _batches(plan, system)
     steps = lineage(step for batch in batches for step in batch)
-    places = [cache.FOLDER, *map(_log_place, steps), *results.places(plan)]
+    places = [cache.FOLDER, report.PLACE, *map(_log_place, steps), *results.places(plan)]
     with workspace.opened(places):
         runner = _Runner(workspace, steps, say)
         before = results.listed_systems(workspace)
+        rows: list[results.Row] = []
+
+        def reported() -> Summary:
+            summary = summarise(command, plan, rows, runner.cache, workspace)
+            report.bring_up_to_date(summary, workspace)
+            return summary
+
         try:
             for batch in batches:
                 for step in batch:
                     runner.bring_up_to_date(step)
                 rows = results.publish(plan, runner.cache, workspace)
+        except Exception:
+            if rows:  # The page must not fall behind results.json.
+                reported()
+            raise
+        else:
+            summary = reported()
         finally:
             runner.cache.save_notes()
     if stale := before - {row["system"] for row in rows}:
@@ -52,7 +71,7 @@ def run_plan(
             "these; run without --system to bring every system up to date",
             ", ".join(sorted(stale)),
         )
-    return rows
+    return summary
 
 
 def rehearse(plan: Plan, folder: Path, system: str | None = None) -> Iterator[str]:

@@ -65,6 +65,13 @@ def load_rescorer(folder: Path | str, functions: Sequence[SegmentFeature] = ()) 
     return model
 
 
+def load_weights(folder: Path) -> tuple[dict[str, float], Scales]:
+    """A rescorer's weights and its first pass's scales, without the cost of reading its LMs."""
+    settings, arrays = read_stored(folder, _KIND)
+    weights = dict(zip(settings["features"], arrays["weights"].tolist(), strict=True))
+    return weights, Scales(**settings["first_pass"])
+
+
 def _rescorer(
     folder: Path, settings: dict[str, Any], weights: np.ndarray, named: dict[str, SegmentFeature]
 ) -> Rescorer:
