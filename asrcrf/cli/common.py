@@ -11,6 +11,7 @@ from asrcrf.cli.terminal import warnings_shown
 from asrcrf.data.commands import allow_commands
 from asrcrf.errors import UsageError
 from asrcrf.parallel import threads
+from asrcrf.progress import NOTE
 
 
 class Parser(argparse.ArgumentParser):
@@ -44,11 +45,11 @@ class Parser(argparse.ArgumentParser):
 
 
 @contextmanager
-def running(options: argparse.Namespace) -> Iterator[None]:
-    """Apply the common options."""
+def running(options: argparse.Namespace, level: int = NOTE) -> Iterator[None]:
+    """Apply the common options, and show what is logged at `level` or above."""
     token = allow_commands.set(options.allow_commands)
     try:
-        with warnings_shown(), threads(options.jobs):
+        with warnings_shown(level), threads(options.jobs):
             yield
     finally:
         allow_commands.reset(token)

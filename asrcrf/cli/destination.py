@@ -2,11 +2,11 @@
 
 import os
 import shutil
-import sys
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
+from asrcrf.data.streams import open_output
 from asrcrf.errors import InputError
 
 # Lists what asrcrf wrote in a folder, so that the same command may replace it.
@@ -23,12 +23,15 @@ def require_replaceable(path: Path) -> None:
             )
 
 
-def write_whole(path: Path, save: Callable[[Path], object]) -> None:
-    """`save` makes a file or a folder, which then takes the place of `path`."""
-    if str(path) in _STANDARD_OUTPUT or (
-        path.exists() and not path.is_file() and not path.is_dir()
-    ):
-        _write_to_stream(path, save)
+def write_whole(location: Path | str, save: Callable[[Path], object]) -> None:
+    """`save` makes a file or a folder, which then takes the place of `location`.
+
+    That may also be `-`, a device or `| COMMAND`, which receives a file once it is complete.
+    """
+    path = Path(location)
+    is_device = path.exists() and not path.is_file() and not path.is_dir()
+    if str(location) in _STANDARD_OUTPUT or str(location).startswith("|") or is_device:
+        _write_to_stream("-" if str(location) in _STANDARD_OUTPUT else str(location), save)
         return
     target = path.resolve()
     target.parent.mkdir(parents=True, exist_ok=True)
@@ -47,18 +50,16 @@ def write_whole(path: Path, save: Callable[[Path], object]) -> None:
         made.replace(target)
 
 
-def _write_to_stream(path: Path, save: Callable[[Path], object]) -> None:
+def _write_to_stream(location: str, save: Callable[[Path], object]) -> None:
     with tempfile.TemporaryDirectory(prefix="asrcrf-") as folder:
         made = Path(folder, "output")
         save(made)
         if made.is_dir():
-            raise InputError(f"the output is a folder, so it cannot go to {path}; name a folder")
-        with made.open("rb") as content:
-            if str(path) in _STANDARD_OUTPUT:
-                shutil.copyfileobj(content, sys.stdout.buffer)
-            else:
-                with path.open("wb") as stream:
-                    shutil.copyfileobj(content, stream)
+            raise InputError(
+                f"the output is a folder, so it cannot go to {location}; name a folder"
+            )
+        with made.open("rb") as content, open_output(location) as stream:
+            shutil.copyfileobj(content, stream)
 
 
 def _names(folder: Path) -> set[bytes]:

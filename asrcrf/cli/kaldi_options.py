@@ -1,12 +1,13 @@
 """Declared options in Kaldi's spelling: `--use-energy=false`, a bare `--flag`, `--config=FILE`."""
 
 import argparse
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 from typing import Any, Literal, get_args, get_origin
 
 from asrcrf.data.tables import read_lines
 from asrcrf.errors import InputError, UsageError, unknown
+from asrcrf.options import Option
 from asrcrf.stages.settings import REQUIRED, Setting, spell
 
 _PLACEHOLDERS: dict[Any, str] = {
@@ -17,6 +18,7 @@ _PLACEHOLDERS: dict[Any, str] = {
     Path: "PATH",
     Path | str: "PATH|NAME",
 }
+_PRINT_ARGS = Setting("print-args", bool, Option("show the command on standard error"), False)
 
 
 def add_options(parser: argparse.ArgumentParser, settings: Mapping[str, Setting]) -> None:
@@ -27,17 +29,28 @@ def add_options(parser: argparse.ArgumentParser, settings: Mapping[str, Setting]
         metavar="FILE",
         help="a file of --option=value lines; the command line overrides it",
     )
+    parser.add_argument(
+        "--verbose", type=int, default=0, metavar="N", help="from 1 up, show the stage's log"
+    )
+    parser.add_argument(
+        "--print-args",
+        type=_PRINT_ARGS.parse,
+        metavar=_placeholder(_PRINT_ARGS),
+        help=_help(_PRINT_ARGS),
+    )
     for name, setting in settings.items():
         parser.add_argument(
             f"--{name}", dest=name, metavar=_placeholder(setting), help=_help(setting)
         )
 
 
-def respelled(arguments: list[str], settings: Mapping[str, Setting]) -> Iterator[str]:
+def respelled(
+    arguments: list[str], settings: Mapping[str, Setting], others: Collection[str]
+) -> Iterator[str]:
     """The arguments as argparse needs them: a bare flag would swallow the next one."""
     for argument in arguments:
-        name, text = _split(argument, settings)
-        if argument.startswith("--") and name in settings:
+        name, text = _split(argument, {**settings, _PRINT_ARGS.name: _PRINT_ARGS})
+        if argument.startswith("--") and (name in settings or name in others):
             yield f"--{name}" if text is None else f"--{name}={text}"
         else:
             yield argument

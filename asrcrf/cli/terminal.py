@@ -34,8 +34,8 @@ def complain(error: BaseException) -> None:
 class _Warnings(logging.Handler):
     """Shows each warning or note once, however many stages read the file that it is about."""
 
-    def __init__(self) -> None:
-        super().__init__(progress.NOTE)
+    def __init__(self, level: int) -> None:
+        super().__init__(level)
         self._shown: set[str] = set()
 
     def emit(self, record: logging.LogRecord) -> None:
@@ -45,14 +45,17 @@ class _Warnings(logging.Handler):
 
 
 @contextmanager
-def warnings_shown() -> Iterator[None]:
-    package, handler = logging.getLogger("asrcrf"), _Warnings()
+def warnings_shown(level: int = progress.NOTE) -> Iterator[None]:
+    package, handler = logging.getLogger("asrcrf"), _Warnings(level)
     package.addHandler(handler)
+    earlier = package.level
+    package.setLevel(min(level, package.getEffectiveLevel()))
     # A log line that a full disk refuses is no reason for a traceback.
     logging.raiseExceptions = False
     try:
         yield
     finally:
+        package.setLevel(earlier)
         package.removeHandler(handler)
 
 

@@ -13,6 +13,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from asrcrf.data.htk.strings import escaped, unescaped
 from asrcrf.data.lattice import EPSILON, Lattices
 from asrcrf.data.lattice_assembly import EMPTY_LATTICE, LatticeArrays
 from asrcrf.data.lattice_words import WordTable
@@ -30,7 +31,6 @@ _SHORT_NAMES = {
     "END": "E", "acoustic": "a", "language": "l",
 }  # fmt: skip
 _FIELD = re.compile(r"""\s*(\w+)\s*=\s*(?:"((?:\\.|[^"\\])*)"(?!\S)|(\S+))""")
-_ESCAPE = re.compile(rb"\\([0-3][0-7]{2}|.)")
 _MAX_FRAMES = 1 << 30
 _MAX_LAG_SECONDS, _MAX_REPAIRS = 0.1, 20
 
@@ -106,14 +106,9 @@ def _fields(line: Line) -> dict[str, str]:
                 f"expected NAME=VALUE fields, not {line.text[:40]!r}, so this is not HTK SLF "
                 "(PocketSphinx writes that with -outlatfmt htk)"
             )
-        value = _ESCAPE.sub(_unescaped, (found[2] or found[3] or "").encode()).decode()
+        value = unescaped(found[2] or found[3] or "")
         fields[_SHORT_NAMES.get(found[1], found[1])], position = value, found.end()
     return fields
-
-
-def _unescaped(escape: re.Match[bytes]) -> bytes:
-    """HTK writes each byte beyond ASCII as three octal digits."""
-    return bytes([int(escape[1], 8)]) if len(escape[1]) == 3 else escape[1]
 
 
 def _natural_logs(scores: np.ndarray, base: float) -> np.ndarray:
@@ -215,7 +210,7 @@ def slf_lines(lattices: Lattices, place: int) -> Iterator[str]:
         (
             lattices.arc_source[arc] - start,
             lattices.arc_target[arc] - start,
-            _escaped(lattices.words[word]) if (word := lattices.arc_word[arc]) else NULL,
+            escaped(lattices.words[word]) if (word := lattices.arc_word[arc]) else NULL,
             lattices.arc_acoustic[arc],
             lattices.arc_graph[arc],
         )
@@ -229,13 +224,9 @@ def slf_lines(lattices: Lattices, place: int) -> Iterator[str]:
     if len(endings) > 1 or any(acoustic or graph for *_, acoustic, graph in endings):
         links += endings
         times.append(max(times))
-    yield from ("VERSION=1.0", f"UTTERANCE={_escaped(lattices.ids[place])}")
+    yield from ("VERSION=1.0", f"UTTERANCE={escaped(lattices.ids[place])}")
     yield f"N={len(times)} L={len(links)}"
     for node, time in enumerate(times):
         yield f"I={node} t={round(time * lattices.frame_shift, 6)}"
     for link, (source, target, name, acoustic, graph) in enumerate(links):
         yield f"J={link} S={source} E={target} W={name} a={0 - acoustic!s} l={0 - graph!s}"
-
-
-def _escaped(text: str) -> str:
-    return re.sub(r"""^'|["\\]""", r"\\\g<0>", text)

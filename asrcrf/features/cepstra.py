@@ -29,7 +29,8 @@ def perceptual_cepstra(energies: np.ndarray, options: PlpOptions) -> np.ndarray:
     loudness = (np.maximum(energies, ENERGY_FLOOR) * sensitivity) ** options.compress_factor
     predictor, residual = _linear_prediction(np.einsum("lb,bf->lf", inverse_dft, loudness))
     cepstra = np.empty((options.num_ceps, energies.shape[1]))
-    cepstra[0] = np.log(np.maximum(residual, 1))  # Kaldi's C0 is never negative.
+    # Kaldi's C0 is never negative.
+    cepstra[0] = np.log(residual if options.htk_mode else np.maximum(residual, 1))
     for n in range(1, options.num_ceps):
         earlier = np.einsum(
             "k,kf,kf->f", np.arange(1, n) / n, cepstra[1:n], predictor[n - 1 : 0 : -1]

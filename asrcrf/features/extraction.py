@@ -111,6 +111,8 @@ def _scaled_chunk(samples: np.ndarray, start: int, length: int) -> np.ndarray:
 def _coefficients(energies: np.ndarray, options: MelOptions) -> np.ndarray:
     """Turn what `mel_energies` gave into (dimension, frames)."""
     bands = energies[:-1]
+    if options.htk_mode and getattr(options, "use_log_fbank", True):
+        bands = np.maximum(bands, 1)
     if isinstance(options, MfccOptions):
         result = mel_cepstra(bands, options)
     elif isinstance(options, PlpOptions):

@@ -5,7 +5,7 @@ from functools import lru_cache
 import numpy as np
 
 from asrcrf.errors import InputError
-from asrcrf.features.options import FbankOptions, MelOptions
+from asrcrf.features.options import MelOptions
 from asrcrf.features.spectrum import Analysis
 
 
@@ -21,7 +21,7 @@ def plan_analysis(options: MelOptions) -> Analysis:
         preemphasis=float(options.preemphasis_coefficient),
         remove_dc_offset=bool(options.remove_dc_offset),
         raw_energy=bool(options.raw_energy),
-        use_power=not isinstance(options, FbankOptions) or bool(options.use_power),
+        use_power=bool(options.use_power),
         radices=np.array(radices),
         roots=np.exp(-2j * np.pi * np.arange(size) / size).astype(np.complex64),
         row_of_bin=np.arange(size // 2).reshape(radices).T.flatten(),  # digits reversed
@@ -66,13 +66,27 @@ def _hertz(mel: np.ndarray) -> np.ndarray:
     return 700 * np.expm1(mel / 1127)
 
 
+def _filter_rate(options: MelOptions) -> float:
+    """HTK places its filters by the sample period rounded down to whole ticks of 100 ns."""
+    return 10**7 / (10**7 // options.rate) if options.htk_mode else options.rate
+
+
+def _top_frequency(options: MelOptions) -> float:
+    return options.top_frequency if options.high_freq else _filter_rate(options) / 2
+
+
 def _mel_filters(options: MelOptions) -> np.ndarray:
     """(mel bins, FFT size / 2): triangles on the mel scale, of height 1."""
-    mel = _mel(np.arange(options.fft_size // 2) * options.rate / options.fft_size)
+    spacing = _filter_rate(options) / options.fft_size
+    hertz = np.arange(options.fft_size // 2) * spacing
+    mel = _mel(hertz)
     edges = _mel_edges(options)[:, None]
     left, centre, right = edges[:-2], edges[1:-1], edges[2:]
     filters = np.minimum((mel - left) / (centre - left), (right - mel) / (right - centre))
     filters = filters.clip(min=0).astype(np.float32)
+    if options.htk_mode:  # HTK skips an FFT bin within half a step of either end of the band.
+        low, high = options.low_freq + spacing / 2, _top_frequency(options) - spacing / 2
+        filters[:, (hertz <= low) | (hertz > high)] = 0
     if not filters.any(axis=1).all():
         raise InputError(
             f"with {options.num_mel_bins} mel bins, some filters cover no FFT bin; lower "
@@ -83,7 +97,7 @@ def _mel_filters(options: MelOptions) -> np.ndarray:
 
 def _mel_edges(options: MelOptions) -> np.ndarray:
     """Filter `i` rises from edge `i` to edge `i + 1` and ends at edge `i + 2`."""
-    low, high, warp = options.low_freq, options.top_frequency, options.vtln_warp
+    low, high, warp = options.low_freq, _top_frequency(options), options.vtln_warp
     lowest, highest = _mel(np.array([low, high]))
     edges = np.linspace(lowest, highest, options.num_mel_bins + 2)
     if warp == 1:

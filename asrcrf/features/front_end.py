@@ -12,6 +12,7 @@ from asrcrf.data.audio import Audio, resample
 from asrcrf.errors import InputError
 from asrcrf.features.encoders.settings import Encoder
 from asrcrf.features.extraction import Extraction, extract
+from asrcrf.features.htk_qualifiers import HtkQualifiers
 from asrcrf.features.options import FbankOptions, MfccOptions, PlpOptions
 from asrcrf.features.steps import Deltas, Normalisation, Splice, Stack, Step, Transform
 
@@ -20,7 +21,9 @@ logger = logging.getLogger(__name__)
 EXTRACTIONS = {
     options.kind: options for options in (MfccOptions, PlpOptions, FbankOptions, Encoder)
 }
-STEPS = {step.kind: step for step in (Normalisation, Deltas, Splice, Stack, Transform)}
+STEPS = {
+    step.kind: step for step in (Normalisation, Deltas, Splice, Stack, Transform, HtkQualifiers)
+}
 
 # Features that differ only in these suit the same model.
 _INCIDENTAL = {"seed", "vtln_warp", "prior_frames", "prior_mean", "prior_variance"}

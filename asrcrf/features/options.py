@@ -72,6 +72,7 @@ class MelOptions(Checked):
     num_mel_bins: Annotated[int, Option("triangular filters", 3, 1024)] = 23
     low_freq: Annotated[float, Option("lower edge of the filters in Hz", 0)] = 20.0
     high_freq: Annotated[float, Option("upper edge in Hz; from Nyquist if not positive")] = 0.0
+    use_power: Annotated[bool, Option("filter the power spectrum, or else the magnitude")] = True
     vtln_warp: Annotated[float, Option("vocal tract length warp factor", 0.1, 10)] = 1.0
     vtln_low: Annotated[float, Option("lower knee of the warp in Hz")] = 100.0
     vtln_high: Annotated[float, Option("upper knee in Hz; from Nyquist if negative")] = -500.0
@@ -79,6 +80,7 @@ class MelOptions(Checked):
     raw_energy: Annotated[bool, Option("measure energy before pre-emphasis and taper")] = True
     energy_floor: Annotated[float, Option("least energy, before the log", 0, 1e30)] = 0.0
     htk_compat: Annotated[bool, Option("put energy or C0 last, scaled as in HTK")] = False
+    htk_mode: Annotated[bool, Option("place, trim and floor the filters exactly as in HTK")] = False
     pitch: Annotated[bool, Option("add two last columns: voicing and log pitch")] = False
 
     def __post_init__(self) -> None:
@@ -162,7 +164,6 @@ class FbankOptions(MelOptions):
 
     use_energy: Annotated[bool, Option("add a column of log energy")] = False
     use_log_fbank: Annotated[bool, Option("take the log of each filter's output")] = True
-    use_power: Annotated[bool, Option("filter the power spectrum, or else the magnitude")] = True
 
     @property
     def spectral_dimension(self) -> int:

@@ -1,5 +1,6 @@
 """Stages that train acoustic models."""
 
+import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import reduce
@@ -29,6 +30,8 @@ from asrcrf.training.hidden_crf import HiddenCrfSchedule, train_hidden_crf
 from asrcrf.training.mixtures import flat_gaussians
 from asrcrf.training.pronunciations import weigh_variants
 from asrcrf.training.sequence_loss import SequenceLoss
+
+log = logging.getLogger(__name__)
 
 ACOUSTIC_MODEL = Codec(load=load_model, save=save_model)
 
@@ -155,7 +158,16 @@ def require_versions(feats: Features, perturbed: Sequence[Features]) -> None:
 
 
 def require_features(front_end: FrontEnd, dimension: int, feats: Features) -> None:
-    front_end.require_same(FrontEnd.from_settings(feats.settings))
+    """An archive does not say how its features were made, so only their width can be checked."""
+    theirs = FrontEnd.from_settings(feats.settings)
+    if front_end.extraction and theirs.extraction:
+        front_end.require_same(theirs)
+    elif (front_end.extraction or theirs.extraction) and feats.dimension == dimension:
+        log.warning(
+            "%s an archive, which does not say how features were made; check that these are "
+            "made as the training features were",
+            "the features come from" if front_end.extraction else "the model was made from",
+        )
     if feats.dimension != dimension:
         raise InputError(
             f"the features have {feats.dimension} dimensions, but the model takes "

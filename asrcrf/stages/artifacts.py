@@ -21,20 +21,28 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from asrcrf.stages.plugins import ARTIFACTS, blaming, find_plugin, plugin_names
+
 CODECS = {
+    "Path": "asrcrf.stages.importers:PATH",
     "Corpus": "asrcrf.stages.corpora:CORPUS",
     "Recordings": "asrcrf.stages.feature_codecs:RECORDINGS",
     "Features": "asrcrf.stages.feature_codecs:FEATURES",
     "FeatureStream": "asrcrf.stages.feature_codecs:FEATURE_STREAM",
+    "CmvnStats": "asrcrf.stages.feature_tables:CMVN_STATS",
+    "HtkConfig": "asrcrf.stages.htk:HTK_CONFIG",
+    "HtkScript": "asrcrf.stages.htk:HTK_SCRIPT",
+    "HtkFiles": "asrcrf.stages.htk_files:HTK_FILES",
     "Lexicon": "asrcrf.stages.language:LEXICON",
     "NgramModel": "asrcrf.stages.language:LM",
-    "Transcripts": "asrcrf.stages.language:TRANSCRIPTS",
+    "Transcripts": "asrcrf.stages.text_codecs:TRANSCRIPTS",
     "Columns": "asrcrf.stages.chain:COLUMNS",
     "ChainCRF": "asrcrf.stages.chain:CHAIN_CRF",
     "Score": "asrcrf.stages.scoring:SCORE",
     "Perplexity": "asrcrf.stages.language:PERPLEXITY",
     "AcousticModel": "asrcrf.stages.acoustic:ACOUSTIC_MODEL",
     "KaldiFolder": "asrcrf.stages.kaldi_models:KALDI_FOLDER",
+    "Alignments": "asrcrf.stages.kaldi_tables:ALIGNMENTS",
     "KaldiExport": "asrcrf.stages.kaldi_models:KALDI_EXPORT",
     "Detectors": "asrcrf.stages.detectors:DETECTORS",
     "NumpyArchive": "asrcrf.stages.detectors:NUMPY_ARCHIVE",
@@ -45,10 +53,10 @@ CODECS = {
     "LatticeStream": "asrcrf.stages.lattice_codecs:LATTICES",
     "LatticeSource": "asrcrf.stages.lattice_codecs:LATTICE_SOURCE",
     "SlfFolder": "asrcrf.stages.lattice_codecs:SLF_FOLDER",
-    "Ctm": "asrcrf.stages.lattice_codecs:CTM",
-    "Listing": "asrcrf.stages.lattice_codecs:LISTING",
+    "Ctm": "asrcrf.stages.text_codecs:CTM",
+    "Listing": "asrcrf.stages.text_codecs:LISTING",
     "Rescorer": "asrcrf.stages.segmental:RESCORER",
-    "Speakers": "asrcrf.stages.segmental:SPEAKERS",
+    "Speakers": "asrcrf.stages.text_codecs:SPEAKERS",
     "LatticeFolder": "asrcrf.stages.lattice_sets:LATTICE_FOLDER",
     "LatticeSet": "asrcrf.stages.lattice_sets:LATTICE_SET",
 }
@@ -89,13 +97,29 @@ class Codec:
     show: Callable[..., Iterable[str]] | None = None
 
 
+def is_kind(name: str) -> bool:
+    return name in CODECS or name in plugin_names(ARTIFACTS)
+
+
+def codec_name(kind: str) -> str:
+    """Where the kind's codec is, as `MODULE:NAME`."""
+    entry = find_plugin(ARTIFACTS, kind, CODECS)
+    return f"{entry.module}:{entry.attr}" if entry else CODECS[kind]
+
+
 def codec_of(kind: str) -> Codec:
-    return pkgutil.resolve_name(CODECS[kind])
+    entry = find_plugin(ARTIFACTS, kind, CODECS)
+    if entry is None:
+        return pkgutil.resolve_name(CODECS[kind])
+    with blaming(entry):
+        if not isinstance(codec := entry.load(), Codec):
+            raise TypeError("it is not an asrcrf.stages.artifacts.Codec")
+        return codec
 
 
 def fits(given: str, wanted: str) -> bool:
     """Can a stored artifact of the kind `given` be loaded as the kind `wanted`?"""
-    return CODECS[given] == CODECS[wanted] or given in codec_of(wanted).also_loads
+    return codec_name(given) == codec_name(wanted) or given in codec_of(wanted).also_loads
 
 
 _scratch: ContextVar[str] = ContextVar("scratch")

@@ -23,7 +23,7 @@ from asrcrf.progress import track
 from asrcrf.recognition.saved import load_detectors, save_detectors
 from asrcrf.stages.acoustic import require_features, require_versions
 from asrcrf.stages.artifacts import Codec
-from asrcrf.stages.lattice_codecs import Listing
+from asrcrf.stages.text_codecs import Listing
 from asrcrf.training.detectors.fitting import fit_detectors, frame_accuracies, sample
 from asrcrf.training.detectors.settings import DetectorSettings
 from asrcrf.training.segments import Segments, segments_of

@@ -15,9 +15,6 @@ from asrcrf.data.recordings import Recordings, read_recordings, recordings_of
 from asrcrf.data.shards import Features, FeatureStream, require_finite, write_features
 from asrcrf.data.specifiers import is_specifier, parse_wspecifier
 from asrcrf.errors import InputError
-from asrcrf.features.encoders.files import files_outside
-from asrcrf.features.encoders.settings import Encoder
-from asrcrf.features.front_end import FrontEnd
 from asrcrf.options import Option
 from asrcrf.stages.artifacts import Codec, scratch_folder
 
@@ -86,6 +83,11 @@ def _open_folder(path: Path) -> Features:
 
 def _encoder_files(path: Path) -> list[Path]:
     """A model trained on these features copies their encoder, so it must still be there."""
+    # Late, since the front end brings numba, which copying features does not need.
+    from asrcrf.features.encoders.files import files_outside
+    from asrcrf.features.encoders.settings import Encoder
+    from asrcrf.features.front_end import FrontEnd
+
     extraction = FrontEnd.from_settings(_open_folder(path).settings).extraction
     return files_outside(extraction) if isinstance(extraction, Encoder) else []
 

@@ -1,7 +1,7 @@
 """Stages that make, transform and copy features."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
 from operator import add
@@ -44,11 +44,6 @@ def plp(data: Recordings, *, options: PlpOptions, more: ExtractionOptions) -> Fe
 def fbank(data: Recordings, *, options: FbankOptions, more: ExtractionOptions) -> FeatureStream:
     """Compute log mel filter-bank energies."""
     return _extract(data, options, more)
-
-
-def copy_feats(feats: FeatureStream) -> FeatureStream:
-    """Copy features between archives, scp files and feature folders."""
-    return feats
 
 
 def add_deltas(
@@ -102,12 +97,19 @@ def normalise(
             steps.insert(0, Normalisation(by=by, norm_vars=norm_vars, prior_frames=prior_frames))
         if stack > 1:
             steps.append(Stack(frames=stack))
+    return apply_to_corpus(feats, data, steps, learns_prior=like is None)
+
+
+def apply_to_corpus(
+    feats: Features, data: Corpus | None, steps: Sequence[Step], learns_prior: bool = False
+) -> FeatureStream:
+    """Apply `steps`, of which the first may pool the statistics of each speaker in `data`."""
     if not steps or not isinstance(steps[0], Normalisation):
         return transform_all(feats, steps, {})
     groups = _speakers(feats, data) if steps[0].by == "speaker" else {key: key for key in feats}
     moments = pooled_moments(feats, groups)
-    if like is None:
-        steps[0] = steps[0].with_prior(reduce(add, moments.values()))
+    if learns_prior:
+        steps = [steps[0].with_prior(reduce(add, moments.values())), *steps[1:]]
     return transform_all(feats, steps, {key: moments[groups[key]] for key in feats})
 
 

@@ -5,15 +5,13 @@ import logging
 from collections.abc import Iterator
 from dataclasses import asdict
 from itertools import islice
-from pathlib import Path
 from typing import Annotated
 
 from asrcrf.data.arpa import MAXIMUM_ORDER, read_arpa, write_arpa
 from asrcrf.data.lexicon import Lexicon, read_lexicon, write_lexicon
 from asrcrf.data.ngram import SENTENCE_MARKS, UNKNOWN_WORD, NgramModel
 from asrcrf.data.stored import read_stored, write_stored
-from asrcrf.data.tables import read_table, write_table
-from asrcrf.data.transcripts import Transcripts, read_transcripts
+from asrcrf.data.transcripts import Transcripts
 from asrcrf.errors import InputError
 from asrcrf.metrics.perplexity import UNKNOWN_LOG10, Perplexity, measure_perplexity
 from asrcrf.options import Option
@@ -102,23 +100,8 @@ def as_json(values: dict[str, object]) -> str:
     return json.dumps(values, ensure_ascii=False)
 
 
-def _load_transcripts(path: Path) -> Transcripts:
-    """Of a data directory only the text is read, so its audio need not be at hand."""
-    if not path.is_dir():
-        return read_transcripts(path)
-    if not (path / "text").is_file():
-        raise InputError(f"{path} has no transcripts; add a file `text` of `ID WORD...` lines")
-    return Transcripts(read_table(path / "text"))
-
-
 LEXICON = Codec(load=read_lexicon, save=write_lexicon)
 LM = Codec(load=read_arpa, save=write_arpa)
-TRANSCRIPTS = Codec(
-    load=_load_transcripts,
-    save=write_table,
-    also_loads=("Corpus",),
-    show=lambda transcripts: (" ".join((key, *words)) for key, words in transcripts.items()),
-)
 PERPLEXITY = Codec(
     load=lambda path: Perplexity(**read_stored(path, "perplexity")[0]),
     save=lambda path, result: write_stored(path, "perplexity", asdict(result), {}),

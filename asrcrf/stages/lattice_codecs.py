@@ -1,11 +1,10 @@
 """How lattices, and what is made of them, enter and leave stages."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated
 
-from asrcrf.data.ctm import read_ctm, write_ctm
 from asrcrf.data.kaldi_lattice import write_kaldi_lattices
 from asrcrf.data.lattice import Lattices, LatticeStream
 from asrcrf.data.lattice_folders import kaldi_files
@@ -14,17 +13,10 @@ from asrcrf.data.lattice_store import write_lattice_store
 from asrcrf.data.lattice_words import is_numbered, write_symbols
 from asrcrf.data.slf import slf_lines
 from asrcrf.data.specifiers import is_specifier
-from asrcrf.data.tables import read_lines, write_lines
+from asrcrf.data.tables import write_lines
 from asrcrf.errors import InputError
 from asrcrf.options import Option
 from asrcrf.stages.artifacts import Codec
-
-
-@dataclass(frozen=True)
-class Listing:
-    """Lines of text for people or for other programs."""
-
-    lines: Iterable[str]
 
 
 @dataclass(frozen=True)
@@ -97,9 +89,3 @@ LATTICE_SOURCE = Codec(
     read_specifier=LatticeSource,
 )
 SLF_FOLDER = Codec(load=lambda path: SlfFolder(LatticeSource(str(path)).read()), save=_save_slf)
-CTM = Codec(load=read_ctm, save=write_ctm)
-LISTING = Codec(
-    load=lambda path: Listing([line.text for line in read_lines(path)]),
-    save=lambda path, listing: write_lines(path, listing.lines),
-    show=lambda listing: listing.lines,
-)

@@ -24,7 +24,7 @@ from asrcrf.search.lattice.oracle import grid_errors, oracle_paths, spoken_words
 from asrcrf.search.lattice.paths import forward_backward
 from asrcrf.search.lattice.pruning import depths
 from asrcrf.search.lattice.scales import MAX_SCALE, UNSCALED, Scales
-from asrcrf.stages.lattice_codecs import Listing
+from asrcrf.stages.text_codecs import Listing
 
 log = logging.getLogger(__name__)
 

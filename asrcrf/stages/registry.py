@@ -7,6 +7,8 @@ underscores for hyphens, and `--help` reads its summary from the source.
 
 from typing import NamedTuple
 
+from asrcrf.stages.plugins import STAGES, plugin_names
+
 
 class Op(NamedTuple):
     module: str
@@ -20,15 +22,22 @@ OPS = {
     "prepare-timit": Op("asrcrf.stages.phone_corpora"),
     "prepare-aishell": Op("asrcrf.stages.phone_corpora"),
     "prepare-phones": Op("asrcrf.stages.phone_corpora"),
+    "import-folder": Op("asrcrf.stages.importers"),
+    "import-librispeech": Op("asrcrf.stages.importers"),
+    "import-lhotse": Op("asrcrf.stages.importers"),
     "hold-out": Op("asrcrf.stages.word_corpora"),
     "prepare-words": Op("asrcrf.stages.word_corpora"),
-    "prepare-like": Op("asrcrf.stages.word_corpora"),
+    "prepare-test": Op("asrcrf.stages.word_corpora"),
     "mfcc": Op("asrcrf.stages.features"),
     "plp": Op("asrcrf.stages.features"),
     "fbank": Op("asrcrf.stages.features"),
     "pretrained": Op("asrcrf.stages.pretrained"),
     "normalise": Op("asrcrf.stages.features"),
-    "copy-feats": Op("asrcrf.stages.features"),
+    "copy-feats": Op("asrcrf.stages.feature_tables"),
+    "compute-cmvn-stats": Op("asrcrf.stages.feature_tables"),
+    "apply-cmvn": Op("asrcrf.stages.feature_tables"),
+    "feat-to-len": Op("asrcrf.stages.feature_tables", prints=True),
+    "feat-to-dim": Op("asrcrf.stages.feature_tables", prints=True),
     "add-deltas": Op("asrcrf.stages.features"),
     "splice-feats": Op("asrcrf.stages.features"),
     "estimate-lm": Op("asrcrf.stages.language"),
@@ -38,6 +47,19 @@ OPS = {
     "import-kaldi": Op("asrcrf.stages.kaldi_models"),
     "import-kaldi-graph": Op("asrcrf.stages.kaldi_models"),
     "export-kaldi": Op("asrcrf.stages.kaldi_models"),
+    "model-feats": Op("asrcrf.stages.kaldi_tables"),
+    "compute-likes": Op("asrcrf.stages.kaldi_tables"),
+    "decode-likes": Op("asrcrf.stages.kaldi_tables"),
+    "align-transitions": Op("asrcrf.stages.kaldi_tables"),
+    "ali-to-marks": Op("asrcrf.stages.kaldi_tables"),
+    "import-htk": Op("asrcrf.stages.htk"),
+    "htk-feats": Op("asrcrf.stages.htk"),
+    "copy-feats-from-htk": Op("asrcrf.stages.htk"),
+    "copy-feats-to-htk": Op("asrcrf.stages.htk_files"),
+    "htk-to-text": Op("asrcrf.stages.htk_files"),
+    "htk-to-ctm": Op("asrcrf.stages.htk_files"),
+    "text-to-htk": Op("asrcrf.stages.htk_files"),
+    "ctm-to-htk": Op("asrcrf.stages.htk_files"),
     "train-detectors": Op("asrcrf.stages.detectors"),
     "score-detectors": Op("asrcrf.stages.detectors", prints=True),
     "detector-feats": Op("asrcrf.stages.detectors"),
@@ -102,3 +124,8 @@ OPS = {
     "rescore-set": Op("asrcrf.stages.rescoring", prints=True),
     "scrf-families": Op("asrcrf.stages.rescoring", prints=True),
 }
+
+
+def op_names() -> list[str]:
+    """asrcrf's own ops, then those of plug-ins."""
+    return list(dict.fromkeys([*OPS, *plugin_names(STAGES)]))

@@ -13,8 +13,8 @@ from asrcrf.models.segmental.evidence import Evidence
 from asrcrf.models.segmental.features import Family, FeatureSet
 from asrcrf.models.segmental.model import Rescorer, Words, first_pass_words
 from asrcrf.options import Option
-from asrcrf.stages.lattice_codecs import Listing
 from asrcrf.stages.lattice_sets import LatticeSet
+from asrcrf.stages.text_codecs import Listing
 from asrcrf.training.segmental.settings import DEFAULTS, Settings
 from asrcrf.training.segmental.targets import first_pass_weights, tune_first_pass
 from asrcrf.training.segmental.trainer import RescorerTrainer

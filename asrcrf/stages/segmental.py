@@ -10,7 +10,7 @@ from asrcrf.data.lattice_assembly import concatenate
 from asrcrf.data.lattice_sources import AS_WRITTEN, LatticeSource, Reading
 from asrcrf.data.lexicon import Lexicon
 from asrcrf.data.ngram import NgramModel
-from asrcrf.data.speakers import Speakers, read_speakers, write_speakers
+from asrcrf.data.speakers import Speakers
 from asrcrf.data.transcripts import Transcripts
 from asrcrf.errors import InputError
 from asrcrf.models.segmental.design import is_general
@@ -21,14 +21,13 @@ from asrcrf.models.segmental.model import Rescorer
 from asrcrf.options import Option
 from asrcrf.recognition.saved_rescorer import load_rescorer, save_rescorer
 from asrcrf.stages.artifacts import Codec
-from asrcrf.stages.lattice_codecs import Listing
 from asrcrf.stages.lattice_sets import read_named_and_aligned
+from asrcrf.stages.text_codecs import Listing
 from asrcrf.training.segmental.lexicons import lexicons_of
 from asrcrf.training.segmental.settings import DEFAULTS, Settings
 from asrcrf.training.segmental.trainer import RescorerTrainer
 
 RESCORER = Codec(load=load_rescorer, save=save_rescorer)
-SPEAKERS = Codec(load=read_speakers, save=write_speakers, also_loads=("Corpus",))
 _AT_DETECTIONS = Segmentation()
 
 
