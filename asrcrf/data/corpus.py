@@ -2,8 +2,8 @@
 
 import logging
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
@@ -11,11 +11,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from asrcrf.data.audio import Audio, AudioReader, open_audio
+from asrcrf.data.audio import Audio, AudioReader, open_audio, resample
 from asrcrf.data.commands import Command
 from asrcrf.data.tables import itemize
 from asrcrf.errors import InputError
 from asrcrf.parallel import map_in_order, runs_of
+from asrcrf.progress import track
 
 logger = logging.getLogger(__name__)
 
@@ -37,13 +38,17 @@ class Segment:
 
 @dataclass(frozen=True)
 class Utterance:
-    """`words` is None without a transcript; `segment` is None for the whole of `source`."""
+    """`words` is None without a transcript; `segment` is None for the whole of `source`.
+
+    With a `rate`, in Hz, the audio is resampled to it whenever it is loaded.
+    """
 
     id: str
     speaker: str
     words: tuple[str, ...] | None
     source: Source
     segment: Segment | None = None
+    rate: int | None = None
 
 
 @dataclass(frozen=True)
@@ -80,6 +85,12 @@ class Corpus:
     @property
     def speakers(self) -> dict[str, str]:
         return {utterance.id: utterance.speaker for utterance in self.utterances}
+
+    def split(self, ids: Container[str]) -> tuple["Corpus", "Corpus"]:
+        """The utterances that are not among `ids`, and those that are."""
+        rest = tuple(each for each in self.utterances if each.id not in ids)
+        chosen = tuple(each for each in self.utterances if each.id in ids)
+        return Corpus(rest, self.sides), Corpus(chosen, self.sides)
 
     def audio_files(self) -> list[Path]:
         """The files that the audio comes from, with those that commands mention."""
@@ -127,19 +138,40 @@ def check_corpus(
 
     Only headers are read, though commands have to run.
     """
-    pieces = runs_of(_RECORDINGS_PER_PIECE, list(_by_source(corpus.utterances).values()))
-    extents: dict[str, Extent] = {}
-    problems: list[str] = []
-    for found, wrong in map_in_order(lambda piece: _survey(piece, channel), pieces):
-        extents.update(found)
-        problems += wrong
+    extents, problems = survey_audio(corpus, channel)
     if not mixed_rates:
-        problems += _odd_rates(extents)
+        problems += odd_rates({f"utterance {key}": each.rate for key, each in extents.items()})
     if problems:
         raise InputError(itemize("the corpus has audio that cannot be used", problems, limit=100))
     if clipped := [key for key, extent in extents.items() if extent.clipped]:
         logger.warning("%s", itemize("segments clipped to the end of their recording", clipped, 5))
-    return dict(sorted(extents.items()))
+    return extents
+
+
+def survey_audio(
+    corpus: Corpus, channel: int | None = None, *, decode: bool = False
+) -> tuple[dict[str, Extent], list[str]]:
+    """The extents that can be found, and every problem. `decode` also reads all the samples."""
+    pieces = runs_of(_RECORDINGS_PER_PIECE, list(_by_source(corpus.utterances).values()))
+    extents: dict[str, Extent] = {}
+    problems: list[str] = []
+    surveys = map_in_order(lambda piece: _survey(piece, channel, decode), pieces)
+    for found, wrong in track(surveys, "checking audio", len(pieces)):
+        extents.update(found)
+        problems += wrong
+    return dict(sorted(extents.items())), problems
+
+
+def odd_rates(rates: Mapping[str, int]) -> list[str]:
+    """Given the rate of each named thing, a problem for each that differs from most."""
+    counts = Counter(rates.values())
+    usual = max(counts, key=counts.__getitem__, default=None)
+    return [
+        f"{name}: its rate is {rate} Hz, but most have {usual} Hz; "
+        "convert the file, or name a sample-frequency to resample to"
+        for name, rate in rates.items()
+        if rate != usual
+    ]
 
 
 def _by_source(utterances: Iterable[Utterance]) -> dict[Source, list[Utterance]]:
@@ -156,11 +188,15 @@ def _open(utterance: Utterance) -> AbstractContextManager[AudioReader]:
     return open_audio(source, str(source))
 
 
-def _locate(utterance: Utterance, reader: AudioReader, channel: int | None) -> Extent:
+def _channel(utterance: Utterance, reader: AudioReader, default: int | None) -> int:
+    own = utterance.segment.channel if utterance.segment else None
+    return reader.choose_channel(default if own is None else own)
+
+
+def _locate(utterance: Utterance, reader: AudioReader, channel: int) -> Extent:
     segment = utterance.segment
-    if segment is None:
-        return Extent(reader.rate, reader.choose_channel(channel), 0, reader.length, False)
-    channel = reader.choose_channel(channel if segment.channel is None else segment.channel)
+    if segment is None or (segment.start, segment.end) == (0, None):
+        return Extent(reader.rate, channel, 0, reader.length, False)
     duration = reader.length / reader.rate
     end = duration if segment.end is None else segment.end
     if segment.start >= duration or end > duration + MAX_OVERSHOOT_SECONDS:
@@ -179,42 +215,42 @@ def _cut(group: Sequence[Utterance], channel: int | None) -> dict[str, Audio]:
         with _open(utterance) as reader:
             extents = {}
             for utterance in group:
-                extents[utterance.id] = _locate(utterance, reader, channel)
+                column = _channel(utterance, reader, channel)
+                extents[utterance.id] = _locate(utterance, reader, column)
             offset = min(extent.start for extent in extents.values())
             samples = reader.read(offset, max(extent.stop for extent in extents.values()))
     except InputError as error:
         raise InputError(f"utterance {utterance.id}: {error}") from None
-    return {
-        key: Audio(np.ascontiguousarray(samples[start - offset : stop - offset, column]), rate)
-        for key, (rate, column, start, stop, _) in extents.items()
-    }
+    cuts = {}
+    for utterance in group:
+        rate, column, start, stop, _ = extents[utterance.id]
+        audio = Audio(np.ascontiguousarray(samples[start - offset : stop - offset, column]), rate)
+        cuts[utterance.id] = resample(audio, utterance.rate or rate)
+    return cuts
 
 
 def _survey(
-    groups: Sequence[Sequence[Utterance]], channel: int | None
+    groups: Sequence[Sequence[Utterance]], channel: int | None, decode: bool
 ) -> tuple[dict[str, Extent], list[str]]:
     extents, problems = {}, []
-    for group in groups:
+
+    @contextmanager
+    def noting_faults(utterance: Utterance) -> Iterator[None]:
         try:
-            with _open(group[0]) as reader:
-                reader.check_end()
+            yield
         except InputError as error:
-            problems.append(f"utterance {group[0].id}: {error}")
-            continue
-        for utterance in group:
-            try:
-                extents[utterance.id] = _locate(utterance, reader, channel)
-            except InputError as error:
-                problems.append(f"utterance {utterance.id}: {error}")
+            problems.append(f"utterance {utterance.id}: {error}")
+
+    for group in groups:
+        with noting_faults(group[0]), _open(group[0]) as reader:
+            if decode:
+                reader.read(0, reader.length)
+            else:
+                reader.check_end()
+            for utterance in group:
+                column = 0  # Any channel will do for finding the utterance's other faults.
+                with noting_faults(utterance):
+                    column = _channel(utterance, reader, channel)
+                with noting_faults(utterance):
+                    extents[utterance.id] = _locate(utterance, reader, column)
     return extents, problems
-
-
-def _odd_rates(extents: dict[str, Extent]) -> list[str]:
-    counts = Counter(extent.rate for extent in extents.values())
-    usual = max(counts, key=counts.__getitem__, default=None)
-    return [
-        f"utterance {key}: its rate is {extent.rate} Hz, but most have {usual} Hz; "
-        "convert the file, or name a sample rate in the feature options to resample to it"
-        for key, extent in extents.items()
-        if extent.rate != usual
-    ]

@@ -61,16 +61,26 @@ class _Entry(NamedTuple):
     fields: tuple[str, ...]
 
 
-def read_lexicon(path: Path) -> Lexicon:
-    """Read a lexicon. A pronunciation given twice keeps its higher probability."""
-    entries = [_Entry(line.number, line.fields[0], line.fields[1:]) for line in read_lines(path)]
+def read_lexicon(path: Path, problems: list[str] | None = None) -> Lexicon:
+    """Read a lexicon. A pronunciation given twice keeps its higher probability.
+
+    Given a list of `problems`, a line's fault goes there and reading goes on.
+    """
+    lines = read_lines(path, problems=problems)
+    entries = [_Entry(line.number, line.fields[0], line.fields[1:]) for line in lines]
     entries = _without_output_symbols(_without_comments(entries))
     if not entries:
         raise InputError(f"{path} holds no pronunciations; write `WORD PHONE...` on each line")
     one_is_probability = _one_is_probability(entries)
     words: dict[str, dict[tuple[str, ...], float]] = {}
     for entry in entries:
-        phones, probability = _split_probability(path, entry, one_is_probability)
+        try:
+            phones, probability = _split_probability(path, entry, one_is_probability)
+        except InputError as error:
+            if problems is None:
+                raise
+            problems.append(str(error))
+            continue
         variants = words.setdefault(_VARIANT.sub("", entry.word), {})
         variants[phones] = max(probability, variants.get(phones, 0.0))
     return Lexicon(

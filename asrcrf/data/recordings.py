@@ -22,6 +22,7 @@ Batch = Callable[[int | None], Iterable[tuple[str, Audio]]]
 
 # A batch ends with a recording, which is then decoded once, unless it has very many segments.
 _MIN_BATCH, _MAX_BATCH = 8, 256
+_ROUNDING = 0.001  # Seconds that rounding to samples and resampling may take from a segment.
 _STREAMED_SIZE = 0x7FFFF000  # A piped WAV file claims this size or more, or else none.
 
 
@@ -77,11 +78,7 @@ def read_wave(reader: Reader) -> bytes:
 def _load(utterances: Sequence[Utterance], channel: int | None) -> Iterator[tuple[str, Audio]]:
     for utterance, audio in zip(utterances, load_audio(utterances, channel), strict=True):
         segment = utterance.segment
-        if (
-            segment
-            and segment.end
-            and segment.end - segment.start > audio.duration + 2 / audio.rate
-        ):
+        if segment and segment.end and segment.end - segment.start > audio.duration + _ROUNDING:
             logger.warning("segment %s is clipped to the end of its recording", utterance.id)
         yield utterance.id, audio
 

@@ -3,8 +3,9 @@
 import difflib
 import unicodedata
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import cached_property
+from itertools import islice
 
 from asrcrf.errors import InputError
 
@@ -50,26 +51,28 @@ class Speller:
 
     def respell(self, transcripts: Mapping[str, Sequence[str]]) -> dict[str, tuple[str, ...]]:
         """Return `transcripts` in the vocabulary's spelling, or list the unknown words at once."""
-        counts = Counter(word for words in transcripts.values() for word in words)
-        found = {word: known for word in counts if (known := self.find(word)) is not None}
-        unknown = [word for word, _ in counts.most_common() if word not in found]
-        if unknown:
-            raise InputError(self._describe(unknown, counts, transcripts))
+        words = set[str]().union(*transcripts.values())
+        found = {word: known for word in words if (known := self.find(word)) is not None}
+        if missing := len(words) - len(found):
+            lines = [
+                f"the lexicon lacks {missing} of the transcripts' words; "
+                "add their pronunciations or correct the transcripts:",
+                *islice(self.describe_unknown(transcripts), _MOST_LISTED),
+            ]
+            if missing > _MOST_LISTED:
+                lines.append(f"and {missing - _MOST_LISTED} rarer words")
+            raise InputError("\n  ".join(lines))
         return {key: tuple(found[word] for word in words) for key, words in transcripts.items()}
 
-    def _describe(
-        self, unknown: list[str], counts: Counter[str], transcripts: Mapping[str, Sequence[str]]
-    ) -> str:
-        lines = [
-            f"the lexicon lacks {len(unknown)} of the transcripts' words; "
-            "add their pronunciations or correct the transcripts:"
-        ]
-        for word in unknown[:_MOST_LISTED]:
-            first = next(key for key, words in transcripts.items() if word in words)
+    def describe_unknown(
+        self, transcripts: Mapping[str, Sequence[str]], hints: int = _MOST_LISTED
+    ) -> Iterator[str]:
+        """A line for each unknown word, commonest first. The first `hints` name near matches."""
+        counts = Counter(word for words in transcripts.values() for word in words)
+        first = {word: key for key in reversed(list(transcripts)) for word in transcripts[key]}
+        unknown = (word for word, _ in counts.most_common() if self.find(word) is None)
+        for place, word in enumerate(unknown):
             others = f" and {counts[word] - 1} more" if counts[word] > 1 else ""
-            near = self.near(word)
+            near = self.near(word) if place < hints else []
             hint = f"; did you mean {' or '.join(near)}?" if near else ""
-            lines.append(f"  {word} (in {first}{others}){hint}")
-        if len(unknown) > _MOST_LISTED:
-            lines.append(f"  and {len(unknown) - _MOST_LISTED} rarer words")
-        return "\n".join(lines)
+            yield f"{word} (in {first[word]}{others}){hint}"

@@ -32,31 +32,45 @@ class Line(NamedTuple):
         return self.text[len(self.fields[0]) :].lstrip(" \t")
 
 
-def read_lines(path: Path | str, *, file_names: bool = False) -> Iterator[Line]:
+def read_lines(
+    path: Path | str, *, file_names: bool = False, problems: list[str] | None = None
+) -> Iterator[Line]:
     """Yield the lines that are not blank. `-` is standard input; a `.gz` file is unpacked.
 
     Unusual spaces are errors, except in a table of `file_names`, where they are part of the name.
+    Given a list of `problems`, a line's fault goes there and the line is read as best it can be.
     """
     forbidden = _HIDDEN_IN_FILE_NAMES if file_names else _HIDDEN
     try:
         with _open(path, "rb") as stream:
             for number, raw in enumerate(iter(lambda: stream.readline(MAX_LINE_BYTES), b""), 1):
-                if text := _decode(raw, forbidden, path, number):
+                try:
+                    text = _decode(raw, forbidden, path, number)
+                except InputError as error:
+                    if problems is None or b"\0" in raw or len(raw) == MAX_LINE_BYTES:
+                        raise  # The last two are no table at all, and every line would be listed.
+                    problems.append(str(error))
+                    text = " ".join(raw.decode("utf-8-sig", "replace").split())
+                if text:
                     fields = re.split("[ \t]+", text) if file_names else text.split()
                     yield Line(number, text, tuple(fields))
     except (OSError, EOFError, zlib.error) as error:
         raise InputError(f"cannot read {path}: {getattr(error, 'strerror', '') or error}") from None
 
 
-def read_keyed_lines(path: Path | str, *, file_names: bool = False) -> dict[str, Line]:
-    """Return the lines by their first field, in file order. Repeated ids are errors."""
+def read_keyed_lines(
+    path: Path | str, *, file_names: bool = False, problems: list[str] | None = None
+) -> dict[str, Line]:
+    """Return the lines by their first field, in file order. Repeated ids are errors or problems."""
     lines: dict[str, Line] = {}
     repeats = []
-    for line in read_lines(path, file_names=file_names):
+    for line in read_lines(path, file_names=file_names, problems=problems):
         first = lines.setdefault(line.fields[0], line)
         if first is not line:
             repeats.append(f"line {line.number}: {line.fields[0]} is also on line {first.number}")
-    if repeats:
+    if problems is not None:
+        problems += [f"{path}, {repeat}; keep one" for repeat in repeats]
+    elif repeats:
         raise InputError(itemize(f"{path} repeats ids; keep one line for each", repeats))
     return lines
 

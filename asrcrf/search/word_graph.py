@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from asrcrf.data.lexicon import Lexicon
 from asrcrf.data.ngram import NgramModel
 from asrcrf.errors import InputError
 from asrcrf.search.arcs import NONE, WORD_BEGIN, WORD_END, arc_columns, end_node
@@ -17,7 +18,7 @@ log = logging.getLogger(__name__)
 
 _MARKS = (WORD_BEGIN | WORD_END) + 1
 _WEIGHT_PRECISION = 1e-4
-_LM_MARKERS = {"<s>", "</s>", "<unk>"}
+LM_MARKERS = {"<s>", "</s>", "<unk>"}
 
 
 def word_graph(pronouncer: Pronouncer, lm: NgramModel) -> np.ndarray:
@@ -50,12 +51,21 @@ def word_graph(pronouncer: Pronouncer, lm: NgramModel) -> np.ndarray:
     return arcs
 
 
+def require_shared_words(lexicon: Lexicon, lm: NgramModel) -> None:
+    if not any(lexicon.find(word) for word in lm.words if word.lower() not in LM_MARKERS):
+        raise InputError(
+            f"the LM and the lexicon share no word: the LM has {' '.join(lm.words[:8])} ..., "
+            f"the lexicon {' '.join(list(lexicon.entries)[:8])} ..."
+        )
+
+
 def _lexicon_words(pronouncer: Pronouncer, lm: NgramModel) -> np.ndarray:
     """The lexicon's number for each of the LM's words, or NONE.
 
     An LM may hold "the" and "The" where the lexicon has "THE". Only one may stand for it, or
     determinising would never end: the lexicon's own spelling, or else the likeliest.
     """
+    require_shared_words(pronouncer.lexicon, lm)
     spellings: dict[str | None, list[str]] = {}
     for index in np.argsort(-lm.ngrams[0].log_probability, kind="stable").tolist():
         spellings.setdefault(pronouncer.lexicon.find(lm.words[index]), []).append(lm.words[index])
@@ -66,12 +76,7 @@ def _lexicon_words(pronouncer: Pronouncer, lm: NgramModel) -> np.ndarray:
             numbers[lm.word_index[chosen]] = pronouncer.word_ids[entry]
             passed_over += [word for word in words if word != chosen]
 
-    if all(entry is None or entry.lower() in _LM_MARKERS for entry in spellings):
-        raise InputError(
-            f"the LM and the lexicon share no word: the LM has {' '.join(lm.words[:8])} ..., "
-            f"the lexicon {' '.join(pronouncer.words[:8])} ..."
-        )
-    unspelt = [word for word in spellings.get(None, []) if word.lower() not in _LM_MARKERS]
+    unspelt = [word for word in spellings.get(None, []) if word.lower() not in LM_MARKERS]
     unscored = [word for word in pronouncer.words if word not in spellings]
     for level, words, fault in (
         (logging.INFO, unspelt, "cannot be recognised, as the lexicon lacks them"),
