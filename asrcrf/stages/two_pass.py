@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from typing import Annotated, NamedTuple
 
 from asrcrf.data.attributes import Shipped, read_attributes
@@ -65,14 +64,14 @@ def jackknife(
 
     An LM that was estimated from these transcripts is estimated again from the rest.
     """
-    dealt = deal_folds(data.speakers, folds)
+    speakers = data.speakers
+    if len(set(speakers.values())) < folds:
+        log.info("there are fewer speakers than folds, so utterances are dealt instead")
+        speakers = {key: key for key in speakers}
+    dealt = deal_folds(speakers, folds)
     if fold > len(dealt):
         raise InputError(f"there is no fold {fold}, as the corpus makes only {len(dealt)}")
-    held_out = set(dealt[fold - 1])
-    rest, held = (
-        replace(data, utterances=tuple(u for u in data.utterances if (u.id in held_out) == side))
-        for side in (False, True)
-    )
+    rest, held = data.split(set(dealt[fold - 1]))
     if is_made_from(lm, list(data.transcripts.values())):
         log.info("the LM has seen the held-out sentences, so it is estimated again without them")
         lm = estimate_lm(Transcripts(rest.transcripts), lexicon, order=lm.order)
