@@ -1,12 +1,13 @@
-"""Audio in LibriSpeech's layout, SET/SPEAKER/CHAPTER/ID.flac, with phones from `phones.ctm`."""
+"""Audio in LibriSpeech's layout, SET/SPEAKER/CHAPTER/ID.flac, with its words or a `phones.ctm`."""
 
 import logging
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from asrcrf.data.corpus import Utterance
+from asrcrf.data.corpus import Corpus, Utterance
 from asrcrf.data.ctm import Token, read_ctm
+from asrcrf.data.importing import Ids, audio_by_stem, imported_corpus
 from asrcrf.data.marked import (
     SETS,
     MarkedCorpus,
@@ -15,7 +16,7 @@ from asrcrf.data.marked import (
     files_under,
     marked_corpus,
 )
-from asrcrf.data.tables import itemize
+from asrcrf.data.tables import itemize, read_table
 from asrcrf.errors import InputError
 
 log = logging.getLogger(__name__)
@@ -47,6 +48,23 @@ def read_librispeech(root: Path) -> dict[str, MarkedCorpus]:
         for key, duration in checked_durations(utterances, marks).items()
     }
     return {name: marked_corpus(members, filled) for name, members in sets.items()}
+
+
+def read_librispeech_words(root: Path) -> Corpus:
+    """Every utterance below `root`, with the words of the `.trans.txt` file beside it."""
+    files = list(files_under(root, "LibriSpeech"))
+    tables = [path for path in files if path.name.lower().endswith(".trans.txt")]
+    if not tables:
+        raise InputError(f"{root} has no SPEAKER/CHAPTER/*.trans.txt; give LibriSpeech's folder")
+    audio = audio_by_stem(files)
+    words = {path.parent / key: said for path in tables for key, said in read_table(path).items()}
+    if unheard := [str(stem) for stem in words if stem not in audio]:
+        raise InputError(itemize("these have no audio; unpack the corpus again", unheard))
+    ids, speakers = Ids(), Ids()
+    return imported_corpus(
+        Utterance(ids.new(stem.name), speakers.of(stem.parent.parent.name), words.get(stem), path)
+        for stem, path in audio.items()
+    )
 
 
 def _find_utterances(root: Path, files: Sequence[Path]) -> dict[str, list[Utterance]]:
