@@ -10,7 +10,7 @@ from typing import Any
 from asrcrf.pipeline.digests import Digests, digest_of
 from asrcrf.pipeline.plan import Link, Output, Step
 from asrcrf.pipeline.workspace import Workspace, read_notes
-from asrcrf.stages.artifacts import CODECS, codec_of
+from asrcrf.stages.artifacts import codec_name, codec_of
 from asrcrf.stages.declaration import Stage
 from asrcrf.stages.settings import paths_in, spell
 
@@ -39,7 +39,7 @@ def output_path(folder: Path, name: str) -> Path:
 
 def code_digest(digests: Digests, stage: Stage) -> str:
     kinds = [*stage.outputs.values(), *(wanted.kind for wanted in stage.inputs.values())]
-    codecs = [CODECS[kind].partition(":")[0] for kind in kinds]
+    codecs = [codec_name(kind).partition(":")[0] for kind in kinds]
     return digests.of_code([stage.function.__module__, *codecs])
 
 

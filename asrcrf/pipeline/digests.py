@@ -8,7 +8,9 @@ import stat
 import sys
 import time
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from functools import cache
+from importlib.util import resolve_name
 from pathlib import Path
 from typing import Any
 
@@ -48,7 +50,7 @@ class Digests:
         return [digest for piece in hashed for digest in piece]
 
     def of_code(self, modules: Iterable[str]) -> str:
-        """Covers the modules, those of their own package that they import, and data beside them."""
+        """Covers the modules, what they import of their package or asrcrf, and data beside them."""
         sources: set[Path] = set()
         pending = list(modules)
         while pending:
@@ -56,7 +58,7 @@ class Digests:
             source = _source_of(module)
             if source and source not in sources:
                 sources.add(source)
-                pending += _imports(source, module.partition(".")[0])
+                pending += _imports(source, module)
         folders = {source.parent for source in sources}
         data = [file for folder in folders for file in _shipped_data(folder)]
         return digest_of(sorted(self.of_files([*sources, *data])))
@@ -92,22 +94,26 @@ class Digests:
 @cache
 def _source_of(module: str) -> Path | None:
     top, *inner = module.split(".")
-    origin = Path(str(sys.modules[top].__file__))
     if not inner:
-        return origin
-    stem = origin.parent.joinpath(*inner)
-    return next(filter(Path.is_file, [stem.with_suffix(".py"), stem / "__init__.py"]), None)
+        origin = sys.modules[top].__file__  # A namespace package has none.
+        return Path(origin) if origin else None
+    stems = (Path(folder, *inner) for folder in getattr(sys.modules[top], "__path__", ()))
+    files = (file for stem in stems for file in (stem.with_suffix(".py"), stem / "__init__.py"))
+    return next(filter(Path.is_file, files), None)
 
 
 @cache
-def _imports(source: Path, package: str) -> list[str]:
-    """The names within `package` that a file imports, late imports too. Some are not modules."""
+def _imports(source: Path, module: str) -> list[str]:
+    """The names that a module imports from its package or asrcrf, late too. Not all are modules."""
+    package = module if source.name == "__init__.py" else module.rpartition(".")[0]
     names: list[str] = []
     for origin, listed in _IMPORT.findall(source.read_bytes()):
         members = [member.decode() for member in re.findall(rb"[\w.]+", listed)]
-        parent = origin.decode()
-        names += [parent, *(f"{parent}.{member}" for member in members)] if parent else members
-    return [name for name in names if name.partition(".")[0] == package]
+        with suppress(ImportError):  # Text in a docstring may look like a relative import.
+            parent = resolve_name(origin.decode(), package)
+            names += [parent, *(f"{parent}.{member}" for member in members)] if parent else members
+    tops = (module.partition(".")[0], "asrcrf")
+    return [name for name in names if name.partition(".")[0] in tops]
 
 
 @cache

@@ -9,11 +9,12 @@ from pathlib import Path
 from asrcrf.errors import InputError, UsageError, unknown
 from asrcrf.pipeline.document import Table, Text, expect, read_document
 from asrcrf.pipeline.plan import Output, Plan, Step, System
-from asrcrf.pipeline.recipe import find_preset, find_recipe, named, read_recipe
+from asrcrf.pipeline.recipe import named, read_recipe
 from asrcrf.pipeline.scope import Namespace, Scope, Value
+from asrcrf.pipeline.shelves import PRESETS, RECIPES
 from asrcrf.pipeline.wiring import SwitchedOff, link_inputs, option_values
 from asrcrf.stages.declaration import stage_of
-from asrcrf.stages.registry import OPS
+from asrcrf.stages.registry import op_names
 
 MAX_STAGES = 2000
 
@@ -24,7 +25,7 @@ def plan_recipe(recipe: str, assignments: Mapping[str, str], system: str | None 
     `assignments` holds variables, and options named as STAGE.OPTION. `system`, if given, is checked
     to be among the plan's.
     """
-    path = find_recipe(Text(None, 0, recipe))
+    path = RECIPES.find(Text(None, 0, recipe))
     try:
         return _Planner(path, assignments).plan(system)
     except RecursionError:
@@ -104,7 +105,7 @@ class _Planner:
     ) -> None:
         if "use" not in definition.entries:
             raise definition.error("name the recipe to build on, with 'use: RECIPE'")
-        path = find_recipe(Value(definition.entries["use"], caller).text())
+        path = RECIPES.find(Value(definition.entries["use"], caller).text())
         outer: Scope | None = caller
         while outer:
             if outer.recipe.path.samefile(path):
@@ -163,8 +164,8 @@ class _Planner:
             self._include(definition, scope, group, {})
             return group
         op = Value(definition.entries["op"], scope).text()
-        if op.text not in OPS:
-            raise op.error(unknown("op", op.text, OPS))
+        if op.text not in op_names():
+            raise op.error(unknown("op", op.text, op_names()))
         stage = stage_of(op.text)
         links = tuple(link_inputs(stage, value, self._output))
         given = list(_written_options(definition, scope))
@@ -206,8 +207,11 @@ class _Planner:
             parts = self._lookup(value)
         if not isinstance(parts, dict) or "model" not in parts:
             raise node.error("a system is {model: ..., SET: ...}, or a group with such outputs")
-        scores = {name: self._output(part) for name, part in parts.items()}
-        model = scores.pop("model")
+        model, scores = self._output(parts["model"]), {}
+        for name, part in parts.items():
+            if name != "model":
+                with contextlib.suppress(SwitchedOff):  # A system can do without a set.
+                    scores[name] = self._output(part)
         for name, score in scores.items():
             if score.kind != "Score":
                 raise parts[name].node.error(f"{name} must be a Score, but {score} is {score.kind}")
@@ -225,7 +229,7 @@ def _written_options(definition: Table, scope: Scope) -> Iterator[tuple[Text, Va
     if "preset" in definition.entries:
         preset = Value(definition.entries["preset"], scope).text()
         if preset.text:
-            tables.insert(0, read_document(find_preset(preset)))
+            tables.insert(0, read_document(PRESETS.find(preset)))
     for table in tables:
         for name, node in table.entries.items():
             yield table.keys[name], Value(node, scope)

@@ -1,10 +1,9 @@
-"""One recipe file: where it is found, and what its sections may hold."""
+"""One recipe file: what its sections may hold."""
 
 import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from asrcrf.errors import unknown
 from asrcrf.pipeline.document import Blank, Items, Node, Table, Text, expect, read_document
 
 # Names become file names, so they hold no dot or slash.
@@ -57,28 +56,6 @@ def named(table: Table) -> Table:
         if not NAME.fullmatch(name):
             raise key.error(f"{name!r} cannot be a name; use up to 50 letters, digits, - and _")
     return table
-
-
-def find_recipe(name: Text) -> Path:
-    return _find(name, "recipes", "recipe")
-
-
-def find_preset(name: Text) -> Path:
-    return _find(name, "conf", "preset")
-
-
-def _find(name: Text, shelf: str, what: str) -> Path:
-    """A name that ships with asrcrf, or else a file."""
-    package = Path(__file__).resolve().parents[1]
-    folder = package / shelf if (package / shelf).is_dir() else package.parent / shelf
-    shipped = {
-        path.relative_to(folder).with_suffix("").as_posix(): path
-        for path in sorted(folder.rglob("*.yaml"))
-    }
-    path = shipped.get(name.text, name.folder / name.text)
-    if not path.exists() or path.is_dir():
-        raise name.error(f"there is no file {path}: {unknown(what, name.text, shipped)}")
-    return path
 
 
 def _variable(key: Text, node: Node) -> Variable:

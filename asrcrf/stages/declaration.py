@@ -26,17 +26,23 @@ are evaluated, so import their types at the top of the module.
 import dataclasses
 import inspect
 import pkgutil
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
+from pathlib import Path
 from typing import Annotated, Any, Literal, get_args, get_origin, get_type_hints
 
+from asrcrf.errors import InputError
 from asrcrf.options import Option
-from asrcrf.stages.artifacts import CODECS
+from asrcrf.stages.artifacts import codec_of, is_kind
+from asrcrf.stages.plugins import ARTIFACTS, STAGES, blaming, find_plugin
 from asrcrf.stages.registry import OPS
 from asrcrf.stages.settings import REQUIRED, Setting, without_none
 
 __all__ = ["Input", "Option", "Options", "Stage", "stage_of"]
+
+_OPTION_TYPES = (bool, int, float, str, Path, Path | str)
 
 
 @dataclass(frozen=True)
@@ -73,6 +79,7 @@ class Stage:
     inputs: Mapping[str, Input]
     options: Options
     outputs: Mapping[str, str]  # The kind of each. A sole output is named "".
+    prints: bool  # The subcommand takes no output path, and prints what the result's codec shows.
 
     def call(
         self, inputs: Mapping[str, Mapping[str, Any]], values: Mapping[str, Any]
@@ -89,14 +96,52 @@ class Stage:
 
 @cache
 def stage_of(op: str) -> Stage:
-    function = pkgutil.resolve_name(f"{OPS[op].module}:{op.replace('-', '_')}")
+    entry = find_plugin(STAGES, op, OPS)
+    if entry is None:
+        function = pkgutil.resolve_name(f"{OPS[op].module}:{op.replace('-', '_')}")
+        return _declared(op, function, OPS[op].prints)
+    with blaming(entry):
+        function = entry.load()
+        _require_annotations(op, function)
+        stage = _declared(op, function, getattr(function, "prints", False))
+        _require_known_types(stage)
+        return stage
+
+
+def _declared(op: str, function: Callable[..., Any], prints: bool) -> Stage:
     hints = get_type_hints(function)
     inputs = {
         _hyphenated(name): _input(hints[name], parameter.default is parameter.empty)
         for name, parameter in inspect.signature(function).parameters.items()
         if parameter.kind is not parameter.KEYWORD_ONLY
     }
-    return Stage(op, function, inputs, Options(function), _outputs(hints["return"]))
+    return Stage(op, function, inputs, Options(function), _outputs(hints["return"]), prints)
+
+
+def _require_annotations(op: str, function: Any) -> None:
+    if not re.fullmatch(r"\w[\w-]*", op):
+        raise InputError("the name of an op has only letters, digits, - and _")
+    if not inspect.isfunction(function):
+        raise InputError("it must name a function, as MODULE:FUNCTION")
+    names = [*inspect.signature(function).parameters, "return"]
+    if bare := [name for name in names if name not in function.__annotations__]:
+        raise InputError(f"these need a type annotation: {', '.join(bare)}")
+
+
+def _require_known_types(stage: Stage) -> None:
+    for kind in [*(wanted.kind for wanted in stage.inputs.values()), *stage.outputs.values()]:
+        if not is_kind(kind):
+            raise InputError(
+                f"{kind} is no kind of artifact; put `*` before options, and name the codec of a "
+                f"new kind in [{ARTIFACTS}]"
+            )
+        codec_of(kind)
+    for name, setting in stage.options.settings.items():
+        wanted = setting.item_type
+        if wanted not in _OPTION_TYPES and get_origin(wanted) is not Literal:
+            raise InputError(f"the option {name} cannot have the type {setting.hint}")
+    if stage.prints and not ("" in stage.outputs and codec_of(stage.outputs[""]).show):
+        raise InputError("it prints, so it must return one artifact whose codec has `show`")
 
 
 def _input(hint: Any, required: bool) -> Input:
@@ -109,7 +154,7 @@ def _input(hint: Any, required: bool) -> Input:
 
 
 def _outputs(hint: Any) -> dict[str, str]:
-    if hint.__name__ in CODECS:
+    if is_kind(hint.__name__) or not hasattr(hint, "_fields"):
         return {"": hint.__name__}
     return {_hyphenated(name): kind.__name__ for name, kind in get_type_hints(hint).items()}
 
