@@ -12,8 +12,8 @@ from asrcrf.pipeline.report.dev_set import Alignments, DevSet
 
 _CONFUSIONS, _SPEAKERS, _UTTERANCES = 12, 20, 6
 _MATRIX_TOKENS = range(3, 66)
-_COLUMNS = 60  # Of one alignment.
-_CONTEXT = 3  # The correct columns that stay on each side of an error, where some have to go.
+_COLUMNS = 120  # Of one alignment.
+_CONTEXT = 5  # The correct columns that stay on each side of an error, where some have to go.
 
 
 class Confusion(NamedTuple):
@@ -142,7 +142,7 @@ def _columns(pairs: Sequence[AlignedPair]) -> list[Column]:
     shown: list[Column] = []
     for is_correct, run in groupby(columns, lambda column: column.edit == "correct"):
         stretch = list(run)
-        if is_correct and len(stretch) > 2 * _CONTEXT + 1:
+        if is_correct and len(stretch) > 3 * _CONTEXT:
             stretch[_CONTEXT:-_CONTEXT] = [_omitted(stretch[_CONTEXT:-_CONTEXT])]
         shown += stretch
     return [*shown[:_COLUMNS], _omitted(shown[_COLUMNS:])] if len(shown) > _COLUMNS else shown

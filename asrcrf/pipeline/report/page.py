@@ -1,6 +1,6 @@
 """Gather the sections of the report, and fill the templates with them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
@@ -28,9 +28,11 @@ class Page:
     def html(self) -> str:
         summary, run, tasks = self._summary, self._run, self._summary.tasks
         dev_sets = self._each("the error analysis", partial(DevSet, run), _with_dev(tasks))
+        analyses = self._each("the error analysis", self._analysis, dev_sets)
         parts = {
             "comparisons": self._each("a comparison", partial(comparison.compare, run), tasks),
-            "analyses": self._each("the error analysis", self._analysis, dev_sets),
+            "analyses": analyses,
+            "clips": self._clips(analyses[0]) if analyses else {},
             "example": self._example(dev_sets[0]) if dev_sets else None,
             "weights": self._each("some weights", partial(weights.strongest, run), summary.systems),
             "curves": self._attempt("the curves", training.charts, run, summary.stages),
@@ -40,16 +42,18 @@ class Page:
         return template.render(summary=summary, faults=self.faults, version=__version__, **parts)
 
     def _analysis(self, dev: DevSet) -> dict[str, Any]:
-        worst = mistakes.worst_utterances(dev)
-        keys = [utterance.id for utterance in worst]
         return {
             "dev": dev,
             "confusions": mistakes.confusions(dev),
             "matrix": mistakes.confusion_matrix(dev),
             "speakers": self._attempt("the speakers", mistakes.by_speaker, dev),
-            "worst": worst,
-            "clips": self._attempt("some audio", sound.clips, dev, keys) or {},
+            "worst": mistakes.worst_utterances(dev),
         }
+
+    def _clips(self, analysis: dict[str, Any]) -> dict[str, sound.Clip]:
+        """Only one task has audio, which bounds the page's size."""
+        keys = [utterance.id for utterance in analysis["worst"]]
+        return self._attempt("the audio", sound.clips, analysis["dev"], keys) or {}
 
     def _example(self, dev: DevSet) -> dict[str, Any] | None:
         if (key := mistakes.typical_utterance(dev)) is None:
@@ -76,7 +80,9 @@ class Page:
                 self.faults.append(fault)
             return None
 
-    def _each(self, what: str, make: Callable[[Any], Part | None], items: Any) -> list[Part]:
+    def _each(
+        self, what: str, make: Callable[[Any], Part | None], items: Iterable[Any]
+    ) -> list[Part]:
         return [part for item in items if (part := self._attempt(what, make, item))]
 
 

@@ -16,13 +16,13 @@ from asrcrf.models.frame_crf import DetectorScorer
 from asrcrf.pipeline.report.dev_set import DevSet
 from asrcrf.pipeline.report.media import at_speech_rate, mp3_uri, png_uri
 from asrcrf.recognition.saved import load_recognizer
-from asrcrf.stages.acoustic import require_fit
+from asrcrf.stages.fitting import require_fit
 
 PICTURE_SECONDS = 5.0
 _CLIP_SECONDS = 20.0
 _DECODED_SECONDS = 30.0
 _COLUMNS, _WINDOW_SECONDS, _BINS = 900, 0.006, 128  # A short window shows formants.
-_DECIBELS, _SHADES = 55, 32
+_DECIBELS, _SHADES = 62, 32
 _TRACKS = 20
 _NO_VALUE = "none"  # What a table gives a phone to which a class does not apply.
 

@@ -1,10 +1,11 @@
 """The strongest weights of those CRFs whose weights have names."""
 
 import heapq
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import NamedTuple, cast
 
+from asrcrf.data.attributes import PHONE_CLASS
 from asrcrf.models.frame_crf import DetectorScorer
 from asrcrf.models.segmental.design import is_general
 from asrcrf.pipeline.report.stored_run import StoredRun
@@ -13,7 +14,7 @@ from asrcrf.recognition.saved import load_model
 from asrcrf.recognition.saved_rescorer import load_weights
 from asrcrf.stages.artifacts import codec_of
 
-_MOST = 14
+_MOST = 12
 
 Weight = tuple[str, float]
 
@@ -42,7 +43,7 @@ def strongest(run: StoredRun, system: SystemSummary) -> Weights | None:
     return Weights(system.name, {title: top for title, top in largest.items() if top and top[0][1]})
 
 
-def _of_rescorer(folder: Path) -> dict[str, Iterable[Weight]]:
+def _of_rescorer(folder: Path) -> Mapping[str, Iterable[Weight]]:
     weights = load_weights(folder)[0].items()
     return {
         "general features": (pair for pair in weights if is_general(pair[0])),
@@ -50,7 +51,7 @@ def _of_rescorer(folder: Path) -> dict[str, Iterable[Weight]]:
     }
 
 
-def _of_frame_crf(folder: Path) -> dict[str, Iterable[Weight]]:
+def _of_frame_crf(folder: Path) -> Mapping[str, Iterable[Weight]]:
     model = load_model(folder)
     scorer, hmms = cast(DetectorScorer, model.scorer), model.hmms
     phones = [hmms.phones[phone] for phone in hmms.column_phone]
@@ -58,16 +59,15 @@ def _of_frame_crf(folder: Path) -> dict[str, Iterable[Weight]]:
     inputs, matrix = scorer.detectors.column_names("linear"), scorer.linear.weights
     if scorer.form == "klt":  # Principal components mean nothing to a reader, but their inputs do.
         matrix = scorer.detectors.klt.weights @ matrix
-    return {
-        "detector → phone state": (
-            (f"{observed} → {state}", weight)
-            for observed, row in zip(inputs, matrix.tolist(), strict=True)
-            for state, weight in zip(states, row, strict=True)
-        )
-    }
+    lists: dict[str, list[Weight]] = {}
+    for observed, row in zip(inputs, matrix.tolist(), strict=True):
+        kind = "phone" if observed.startswith(f"{PHONE_CLASS}=") else "attribute"
+        names = (f"{observed} → {state}" for state in states)
+        lists.setdefault(f"{kind} detector → state", []).extend(zip(names, row, strict=True))
+    return lists
 
 
-def _of_chain(path: Path) -> dict[str, Iterable[Weight]]:
+def _of_chain(path: Path) -> Mapping[str, Iterable[Weight]]:
     crf = codec_of("ChainCRF").load(path)
     tables = {"feature → label": crf.state_features_, "label → label": crf.transition_features_}
     return {
