@@ -17,9 +17,10 @@ _STANDARD_OUTPUT = ("-", "/dev/stdout")
 def require_replaceable(path: Path) -> None:
     if path.is_dir() and any(path.iterdir()):
         record = path / _CONTENTS
-        if not record.is_file() or not _names(path) <= set(record.read_bytes().splitlines()):
+        if not record.is_file() or not _stamps(path) <= set(record.read_bytes().splitlines()):
             raise InputError(
-                f"{path} holds files that asrcrf did not write; name a new or an empty folder"
+                f"{path} holds files that asrcrf did not write, or that have changed since; "
+                "name a new or an empty folder"
             )
 
 
@@ -43,7 +44,7 @@ def write_whole(location: Path | str, save: Callable[[Path], object]) -> None:
             wanted, found = ("folder", "file") if made.is_dir() else ("file", "folder")
             raise InputError(f"{path} is a {found}, but the output is a {wanted}; rename one")
         if made.is_dir():
-            (made / _CONTENTS).write_bytes(b"\n".join(sorted(_names(made))))
+            (made / _CONTENTS).write_bytes(b"\n".join(sorted(_stamps(made))))
             if target.exists():
                 require_replaceable(target)
                 target.rename(Path(folder, "old"))
@@ -62,6 +63,12 @@ def _write_to_stream(location: str, save: Callable[[Path], object]) -> None:
             shutil.copyfileobj(content, stream)
 
 
-def _names(folder: Path) -> set[bytes]:
-    paths = (path for path in folder.rglob("*") if path.name != _CONTENTS)
-    return {os.fsencode(path.relative_to(folder)) for path in paths}
+def _stamps(folder: Path) -> set[bytes]:
+    """Each name below `folder`, with a file's size and time, so that an edit shows."""
+    stamps = set()
+    for path in folder.rglob("*"):
+        if path.name != _CONTENTS:
+            status = path.lstat()
+            written = "" if path.is_dir() else f" {status.st_size} {status.st_mtime_ns}"
+            stamps.add(os.fsencode(f"{path.relative_to(folder)}{written}"))
+    return stamps
