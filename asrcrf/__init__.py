@@ -8,7 +8,10 @@ __version__ = "0.1.0"
 # Each name is imported on first use, so that `import asrcrf` and `asrcrf --help` are instant.
 _HOMES = {
     "ChainCRF": "asrcrf.training.chain.estimator",
+    "CrfLoss": "asrcrf.training.neural.torch_loss",
     "InputError": "asrcrf.errors",
+    "align_all": "asrcrf.recognition.batches",
+    "annotate_all": "asrcrf.recognition.batches",
     "fbank": "asrcrf.features.extraction",
     "load": "asrcrf.recognition.loading",
     "mfcc": "asrcrf.features.extraction",

@@ -45,7 +45,10 @@ stages:
     op: train-on-sets
     in: {train: heard-train, dev: heard-dev, lexicon: weighed, lm: $lm}
     with: &scoring {replace: $replace, ignore: $ignore}
-  two-pass: {op: two-pass, in: {ensemble: ensemble, rescorer: scrf.model}}
+  two-pass:
+    op: two-pass
+    in: {ensemble: ensemble, rescorer: scrf.model, dev: heard-dev}
+    with: *scoring
   rescored: {op: rescore-set, in: {model: scrf.model, lattices: heard-test}}
   scrf-dev: {op: score, in: {ref: checked.dev, hyp: scrf.dev, lexicon: $lexicon}, with: *scoring}
   scrf-test: {op: score, in: {ref: checked-test, hyp: rescored, lexicon: $lexicon}, with: *scoring}

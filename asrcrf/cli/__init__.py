@@ -22,6 +22,7 @@ COMMANDS = {
     "validate": "asrcrf.cli.validate",
     "report": "asrcrf.cli.report",
     "transcribe": "asrcrf.cli.transcribe",
+    "align": "asrcrf.cli.align",
 }
 
 _USAGE = "usage: asrcrf COMMAND [ARGUMENT ...]    (asrcrf COMMAND --help describes each)"

@@ -95,7 +95,16 @@ class AudioReader:
 
     def read_channel(self, channel: int | None) -> Audio:
         column = self.choose_channel(channel)
-        return Audio(np.ascontiguousarray(self.read(0, self.length)[:, column]), self.rate)
+        if self._decoded is not None:
+            return Audio(np.ascontiguousarray(self._decoded[:, column]), self.rate)
+        # This grows in place, so a long recording is held only once, and without other channels.
+        content = bytearray()
+        for block in self._blocks(self.length):
+            content += self._checked(block)[:, column].tobytes()
+        samples = np.frombuffer(content, np.float32)
+        if len(samples) < self.length:
+            raise cut_off(self.name, self.length, len(samples))
+        return Audio(samples, self.rate)
 
     def read(self, start: int, stop: int) -> np.ndarray:
         """Return samples `[start, stop)` as (samples, channels) float32."""
@@ -108,9 +117,7 @@ class AudioReader:
         samples = self._decode(stop - position)
         if position + len(samples) < stop:
             raise cut_off(self.name, self.length, position + len(samples))
-        if self._decoder.subtype in ("FLOAT", "DOUBLE"):
-            self._check_floats(samples)
-        return samples[start - position :]
+        return self._checked(samples)[start - position :]
 
     def check_end(self) -> None:
         """Decode the last sample of a FLAC file, whose size does not tell whether it is whole."""
@@ -118,20 +125,24 @@ class AudioReader:
             self.read(self.length - 1, self.length)
 
     def _decode(self, count: int) -> np.ndarray:
-        blocks = []
+        blocks = list(self._blocks(count))
+        return blocks[0] if len(blocks) == 1 else np.concatenate(blocks)
+
+    def _blocks(self, count: int) -> Iterator[np.ndarray]:
         while True:
             wanted = min(count, _BLOCK_VALUES // self.channels)
-            blocks.append(self._decoder.read(wanted, dtype="float32", always_2d=True))
+            yield (block := self._decoder.read(wanted, dtype="float32", always_2d=True))
             count -= wanted
-            if count == 0 or len(blocks[-1]) < wanted:
-                return blocks[0] if len(blocks) == 1 else np.concatenate(blocks)
+            if count == 0 or len(block) < wanted:
+                return
 
-    def _check_floats(self, samples: np.ndarray) -> None:
-        peak = np.abs(samples).max(initial=0)
+    def _checked(self, samples: np.ndarray) -> np.ndarray:
+        peak = np.abs(samples).max(initial=0) if self._decoder.subtype in ("FLOAT", "DOUBLE") else 0
         if not np.isfinite(peak):
             raise InputError(f"{self.name} holds NaN or infinite samples; make the file again")
         if peak > 2:
             logger.warning("%s peaks at %g, but float audio belongs in [-1, 1]", self.name, peak)
+        return samples
 
 
 @contextmanager

@@ -27,9 +27,7 @@ _TIMED_LINE = re.compile(r"\d+\s+\d{4,}\s+\S")
 class FolderLayout:
     speakers: Annotated[
         Literal["folder", "tier", "prefix", "file"],
-        Option(
-            "what names a speaker: the first subfolder, the tier, the file up to _ or -, or all"
-        ),
+        Option("what names a speaker; prefix is the name of a file up to its first _ or -"),
     ] = "folder"
     tiers: Annotated[
         tuple[str, ...], Option("the TextGrid tiers with the words, where there are several")
@@ -95,7 +93,7 @@ def _transcribed(
             if path and path.suffix.lower() == _TEXTGRID:
                 spoken[stem] = list(_intervals(path, layout)) or [_Speech(None)]
             else:
-                spoken[stem] = [_Speech(_text(path) if path else None)]
+                spoken[stem] = [_Speech(read_prose(path) if path else None)]
         except InputError as error:
             problems.append(str(error))
     if problems:
@@ -103,7 +101,7 @@ def _transcribed(
     return spoken
 
 
-def _text(path: Path) -> str:
+def read_prose(path: Path) -> str:
     """Prose, or lines that start with two times: TIMIT's `.txt` and HTK's `.lab`."""
     lines = list(read_lines(path, file_names=True))  # Prose may hold any kind of space.
     if not all(_TIMED_LINE.match(line.text) for line in lines):

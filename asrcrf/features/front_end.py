@@ -15,6 +15,7 @@ from asrcrf.features.extraction import Extraction, extract
 from asrcrf.features.htk_qualifiers import HtkQualifiers
 from asrcrf.features.options import FbankOptions, MfccOptions, PlpOptions
 from asrcrf.features.steps import Deltas, Normalisation, Splice, Stack, Step, Transform
+from asrcrf.progress import NOTE
 
 logger = logging.getLogger(__name__)
 
@@ -47,19 +48,30 @@ class FrontEnd:
         shift = self.extraction.shift_samples / self.sample_rate if self.extraction else 0.01
         return shift * math.prod(step.frames for step in self.steps if isinstance(step, Stack))
 
+    @property
+    def frame_delay(self) -> float:
+        """Frames t - 1 and t meet midway between their centres, at `t * frame_shift` plus this."""
+        extraction = self.known_extraction()
+        first = 0 if isinstance(extraction, Encoder) else extraction.first_sample(0)
+        return (first + (extraction.frame_samples - extraction.shift_samples) / 2) / extraction.rate
+
     def apply(self, audio: Audio, key: str = "") -> np.ndarray:
         """The float32 (frames, dimension) features of one recording by an unknown speaker."""
-        extraction, name = self.known_extraction(), key or "the audio"
+        samples = self.resampled(audio, key).samples
+        return self.apply_steps(extract(samples, self.known_extraction(), key))
+
+    def resampled(self, audio: Audio, key: str = "") -> Audio:
+        extraction = self.known_extraction()
         if audio.rate != extraction.rate:
-            logger.info("%s: resampled from %d Hz to %d Hz", name, audio.rate, extraction.rate)
-            if audio.rate / 2 < extraction.top_frequency:
-                logger.warning(
-                    "%s: at %d Hz it holds no sound above %g Hz, but the model listens up to "
-                    "%g Hz; expect more errors",
-                    *(name, audio.rate, audio.rate / 2, extraction.top_frequency),
-                )
-            audio = resample(audio, extraction.rate)
-        return self.apply_steps(extract(audio.samples, extraction, key))
+            message = "audio at %d Hz is resampled to the model's %d Hz"
+            logger.log(NOTE, message, audio.rate, extraction.rate)
+        if audio.rate / 2 < extraction.top_frequency:
+            logger.warning(
+                "%s: at %d Hz it holds no sound above %g Hz, but the model listens up to "
+                "%g Hz; expect more errors",
+                *(key or "the audio", audio.rate, audio.rate / 2, extraction.top_frequency),
+            )
+        return resample(audio, extraction.rate)
 
     def apply_steps(self, features: np.ndarray) -> np.ndarray:
         """The part of `apply` that follows extraction."""
@@ -69,6 +81,21 @@ class FrontEnd:
 
     def then(self, *steps: Step) -> "FrontEnd":
         return replace(self, steps=self.steps + steps)
+
+    def without_deltas(self, dimension: int) -> tuple["FrontEnd", int]:
+        """Undo a last step that appends derivatives. Also give how many columns then remain."""
+        if self.steps and isinstance(deltas := self.steps[-1], Deltas):
+            return replace(self, steps=self.steps[:-1]), dimension // (deltas.order + 1)
+        return self, dimension
+
+    def takes(self, dimension: int) -> bool:
+        """Whether the steps can be applied to features of this width."""
+        try:
+            for step in self.steps:
+                dimension = step.output_dimension(dimension)
+        except InputError:
+            return False
+        return True
 
     def require_same(
         self, other: "FrontEnd", name: str = "the model", other_name: str = "the features"

@@ -7,34 +7,65 @@ import numpy as np
 
 from asrcrf.data.lattice import EPSILON_NAME, Lattices
 from asrcrf.data.lattice_assembly import EMPTY_LATTICE, LatticeArrays, lattices_from
+from asrcrf.errors import InputError
 from asrcrf.recognition.recognizer import Recognizer
 from asrcrf.search.arcs import NONE
 from asrcrf.search.beam import trellis
+from asrcrf.search.lattice.scales import Scales
+from asrcrf.search.transition_ids import KaldiIds
 from asrcrf.search.word_lattice import word_arcs
 
 log = logging.getLogger(__name__)
 
 
 def make_lattices(
-    recognizer: Recognizer, frames: Mapping[str, np.ndarray], beam: float
+    recognizer: Recognizer,
+    frames: Mapping[str, np.ndarray],
+    beam: float,
+    ids: KaldiIds | None = None,
 ) -> Lattices:
-    """Acoustic costs hold the frames and the transitions, unscaled. The word bonus is left out."""
-    lattices = lattices_from(
-        {key: _lattice(recognizer, each, beam) for key, each in frames.items()},
-        (EPSILON_NAME, *recognizer.words),
-        frame_shift=recognizer.model.front_end.frame_shift,
-        word_aligned=True,
-    )
+    """Acoustic costs hold the frames and the transitions, unscaled. The word bonus is left out.
+
+    With `ids`, the arcs carry Kaldi's transition ids.
+    """
+    scorer = recognizer.model.scorer
+    arrays = {key: _lattice(recognizer, scorer.scores(frames[key]), beam, ids) for key in frames}
+    lattices = _assembled(recognizer, arrays)
     for key in lattices.empty_ids:
         log.warning("%s: no path reaches the end of the graph, so its lattice is empty", key)
     return lattices
 
 
-def _lattice(recognizer: Recognizer, frames: np.ndarray, beam: float) -> LatticeArrays:
+def scaled_lattice(recognizer: Recognizer, scores: np.ndarray, beam: float) -> Lattices:
+    """The lattice of (frames, columns) `scores`, whose costs add up as they do in the search."""
+    search = recognizer.search
+    scales = Scales(acoustic_scale=search.acoustic_scale, word_ins_penalty=-search.word_bonus)
+    return scales.apply(_assembled(recognizer, {"": _lattice(recognizer, scores, beam, None)}))
+
+
+def _assembled(recognizer: Recognizer, arrays: Mapping[str, LatticeArrays]) -> Lattices:
+    return lattices_from(
+        arrays,
+        (EPSILON_NAME, *recognizer.words),
+        frame_shift=recognizer.model.front_end.frame_shift,
+        word_aligned=True,
+    )
+
+
+def _lattice(
+    recognizer: Recognizer, scores: np.ndarray, beam: float, ids: KaldiIds | None
+) -> LatticeArrays:
+    if recognizer.has_imported_graph:
+        raise InputError(
+            "Kaldi's graph writes words apart from their phones, so it gives no word-aligned "
+            "lattices here; use `asrcrf tune` with a lexicon and an LM, or feed Kaldi's "
+            "latgen-faster-mapped from `asrcrf compute-likes`"
+        )
     graph, weights, search = recognizer.graph, recognizer.arc_weights, recognizer.search
-    scores, scale = recognizer.model.scorer.scores(frames), search.acoustic_scale
+    scale = search.acoustic_scale
     states = trellis(graph, weights, scores, scale, search.pruning)
-    arcs = word_arcs(graph, weights, recognizer.language_weights, scores, scale, states, beam)
+    language = recognizer.language_weights
+    arcs = word_arcs(graph, weights, language, scores, scale, states, beam, traced=bool(ids))
     if not len(arcs.source):
         return EMPTY_LATTICE
 
@@ -52,5 +83,6 @@ def _lattice(recognizer: Recognizer, frames: np.ndarray, beam: float) -> Lattice
         frames=arcs.frames[kept],
         final_graph=final_graph,
         final_acoustic=np.zeros(start + 1),
+        transitions=ids.of_frames(arcs.transitions) if ids else arcs.transitions,
         start=start,
     )

@@ -1,19 +1,36 @@
 """`asrcrf.load`: any saved model that turns audio into words."""
 
 from pathlib import Path
-from typing import Protocol
 
+from asrcrf.data.arpa import read_arpa
+from asrcrf.data.lexicon import Lexicon
+from asrcrf.data.ngram import NgramModel
 from asrcrf.errors import InputError
 from asrcrf.recognition.saved import load_recognizer
+from asrcrf.recognition.transcriber import Transcriber
+from asrcrf.recognition.vocabulary import as_lexicon
 
 
-class Transcriber(Protocol):
-    def transcribe(self, path: Path | str, channel: int | None = None) -> str: ...
+def load(
+    folder: Path | str,
+    *,
+    lexicon: Lexicon | Path | str | None = None,
+    lm: NgramModel | Path | str | None = None,
+) -> Transcriber:
+    """Load a model that a recipe saved, such as `exp/demo/models/hcrf`.
+
+    `lexicon` adds words, and the ARPA file `lm` takes the place of the model's own LM.
+    """
+    model = _load(Path(folder))
+    if lexicon is None and lm is None:
+        return model
+    return model.with_language(
+        None if lexicon is None else as_lexicon(lexicon),
+        read_arpa(Path(lm)) if isinstance(lm, Path | str) else lm,
+    )
 
 
-def load(folder: Path | str) -> Transcriber:
-    """Load a model that a recipe saved, such as `exp/demo/models/hcrf`."""
-    folder = Path(folder)
+def _load(folder: Path) -> Transcriber:
     if not (folder / "rescorer.json").is_file():
         return load_recognizer(folder)
     if not (folder / "ensemble.json").is_file():

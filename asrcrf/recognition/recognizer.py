@@ -1,28 +1,35 @@
 """From audio or frames to words."""
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from asrcrf.data.audio import Audio, read_audio
+from asrcrf.data.audio import Audio
 from asrcrf.data.ctm import Token
 from asrcrf.data.lexicon import Lexicon
 from asrcrf.data.ngram import NgramModel
+from asrcrf.features.steps import affine
 from asrcrf.models.acoustic import AcousticModel
+from asrcrf.models.fmllr import speaker_transforms
+from asrcrf.parallel import map_in_order
+from asrcrf.recognition.confidence import Calibration
+from asrcrf.recognition.heard import Heard
+from asrcrf.recognition.transcriber import Transcriber
 from asrcrf.search.arcs import NONE
 from asrcrf.search.beam import Beam, BestPath, best_path
 from asrcrf.search.graph import Graph, expand
+from asrcrf.search.hmm_loop import hmm_loop
 from asrcrf.search.paths import word_spans
-from asrcrf.search.phone_bigram import phone_loop
 from asrcrf.search.pronouncing import Pronouncer
 from asrcrf.search.word_graph import word_graph
 
 BEAM, MAX_ACTIVE = 16.0, 7000
+_ROUGH_BEAM, _ROUGH_FRAMES = 10.0, 3000
 
 
 class Language(NamedTuple):
@@ -50,7 +57,7 @@ class Search:
 
 
 @dataclass(frozen=True, eq=False)
-class Recognizer:
+class Recognizer(Transcriber):
     """An acoustic model with the graph of all that it may hear.
 
     `language` gives what the graph was made from, which decoding does not need. Without one, the
@@ -62,6 +69,7 @@ class Recognizer:
     words: tuple[str, ...]
     search: Search
     language: Callable[[], Language] | None = None
+    calibration: Calibration = field(default_factory=Calibration)
 
     def __post_init__(self) -> None:
         limits = {
@@ -77,13 +85,63 @@ class Recognizer:
         ):
             raise ValueError("the graph does not fit the model")
 
-    def transcribe(self, path: Path | str, channel: int | None = None) -> str:
-        """The words of an audio file, with spaces between them. `channel` counts from 0."""
-        return " ".join(self.recognize(self.frames_of(read_audio(path, channel), Path(path).stem)))
+    @property
+    def has_imported_graph(self) -> bool:
+        """Kaldi's HCLG is a graph of words that comes without a `language`."""
+        return self.language is None and self.words != self.model.hmms.phones
+
+    @property
+    def members(self) -> Sequence["Recognizer"]:
+        return [self]
+
+    # These import late, since what they call is built on this class.
+
+    def hear(self, audio: Audio, key: str) -> Heard:
+        from asrcrf.recognition.hearing import hear
+
+        return hear(self, self.frames_of(audio, key))
+
+    def with_language(self, lexicon: Lexicon | None, lm: NgramModel | None) -> "Recognizer":
+        from asrcrf.recognition.rewording import reworded
+
+        return reworded(self, lexicon, lm)
+
+    def _save(self, folder: Path) -> None:
+        from asrcrf.recognition.saved import save_recognizer
+
+        save_recognizer(folder, self)
+
+    def words_in(self, audio: Audio, key: str) -> Sequence[str]:
+        return self.recognize(self.frames_of(audio, key))
 
     def frames_of(self, audio: Audio, key: str = "") -> np.ndarray:
         """The scorer's input for one recording by an unknown speaker."""
-        return self.model.front_end.apply(audio, key)
+        frames = self.model.front_end.apply(audio, key)
+        if self.model.adapter is None:
+            return frames
+        return affine(self.speaker_transforms({key: frames}, {})[key], frames)
+
+    def speaker_transforms(
+        self, frames: Mapping[str, np.ndarray], speakers: Mapping[str, str]
+    ) -> dict[str, np.ndarray]:
+        """For a model that adapts: each utterance's transform, from a first pass."""
+        assert self.model.adapter
+        columns = map_in_order(self._first_pass.rough_columns, frames.values())
+        columns_of = dict(zip(frames, columns, strict=True))
+        return speaker_transforms(self.model.adapter, frames, columns_of, speakers)
+
+    def rough_columns(self, frames: np.ndarray) -> np.ndarray:
+        """Each frame's column on the best path. A long recording is searched in pieces."""
+        pieces = np.array_split(frames, len(frames) // _ROUGH_FRAMES + 1)
+        paths = (self.best_path(self.model.scorer.scores(piece)).arcs for piece in pieces)
+        return np.concatenate([*map(self.graph.columns_along, paths)])
+
+    @cached_property
+    def _first_pass(self) -> "Recognizer":
+        assert self.model.adapter
+        model = self.model.adapter.first_pass
+        search = Search(model.acoustic_scale, 0.0, _ROUGH_BEAM, self.search.max_active)
+        return replace(self, model=model, search=search)
 
     def recognize(self, frames: np.ndarray) -> tuple[str, ...]:
         return self.words_along(self.best_path(self.model.scorer.scores(frames)))
@@ -121,7 +179,7 @@ def make_recognizer(model: AcousticModel, language: Language | None, search: Sea
     """A recogniser of words, or of phones if there is no `language`."""
     hmms = model.hmms
     if language is None:
-        return Recognizer(model, expand(phone_loop(len(hmms.phones)), hmms), hmms.phones, search)
+        return Recognizer(model, hmm_loop(hmms), hmms.phones, search)
     pronouncer = Pronouncer(language.lexicon, hmms.phones, model.silence, model.silence_probability)
     graph = expand(word_graph(pronouncer, language.lm), hmms)
     return Recognizer(model, graph, pronouncer.words, search, lambda: language)

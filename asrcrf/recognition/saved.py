@@ -16,8 +16,10 @@ from asrcrf.errors import InputError
 from asrcrf.features.encoders.files import copy_encoder
 from asrcrf.features.encoders.settings import Encoder
 from asrcrf.features.front_end import FrontEnd
-from asrcrf.models.acoustic import AcousticModel
+from asrcrf.models.acoustic import AcousticModel, SpeakerAdapter
 from asrcrf.models.detectors import Detectors
+from asrcrf.models.gaussians import Gaussians
+from asrcrf.recognition.confidence import Calibration
 from asrcrf.recognition.recognizer import Language, Recognizer, Search
 from asrcrf.search.arcs import Arc, arc_columns
 from asrcrf.search.graph import Graph
@@ -26,6 +28,7 @@ from asrcrf.search.topology import HmmSet
 _SCORERS = {
     "gaussians": "asrcrf.models.gaussians:Gaussians",
     "detectors": "asrcrf.models.frame_crf:DetectorScorer",
+    "neural": "asrcrf.models.neural:NeuralScorer",
     "templates": "asrcrf.recognition.template_crf:TemplateScorer",
 }
 _HMM_ARRAYS = [field.name for field in fields(HmmSet) if field.name != "phones"]
@@ -59,8 +62,18 @@ def model_to_parts(model: AcousticModel) -> tuple[dict[str, Any], dict[str, np.n
         "transitions": model.transitions,
         "phone_bigram": model.phone_bigram,
         **{f"hmms.{name}": getattr(model.hmms, name) for name in _HMM_ARRAYS},
-        **{f"scorer.{name}": array for name, array in scorer_arrays.items()},
+        **_named("scorer.", scorer_arrays),
     }
+    if adapter := model.adapter:
+        first_pass = adapter.first_pass
+        settings["adapter"] = {"acoustic_scale": first_pass.acoustic_scale}
+        arrays |= {
+            "adapter.stiffness": adapter.stiffness,
+            "adapter.transitions": first_pass.transitions,
+            "adapter.phone_bigram": first_pass.phone_bigram,
+            **_named("adapter.first_pass.", first_pass.scorer.to_parts()[1]),
+            **_named("adapter.target.", adapter.target.to_parts()[1]),
+        }
     return settings, arrays
 
 
@@ -68,7 +81,7 @@ def model_from_parts(
     settings: Mapping[str, Any], arrays: Mapping[str, np.ndarray]
 ) -> AcousticModel:
     scorer = pkgutil.resolve_name(_SCORERS[settings["scorer"]["kind"]])
-    return AcousticModel(
+    model = AcousticModel(
         FrontEnd.from_settings(settings["front_end"]),
         HmmSet(tuple(settings["phones"]), **arrays_within("hmms.", arrays)),
         scorer.from_parts(settings["scorer"], arrays_within("scorer.", arrays)),
@@ -78,6 +91,17 @@ def model_from_parts(
         float(settings["silence_probability"]),
         float(settings["acoustic_scale"]),
     )
+    if "adapter" not in settings:
+        return model
+    first_pass = replace(
+        model,
+        scorer=Gaussians(**arrays_within("adapter.first_pass.", arrays)),
+        transitions=arrays["adapter.transitions"],
+        phone_bigram=arrays["adapter.phone_bigram"],
+        acoustic_scale=float(settings["adapter"]["acoustic_scale"]),
+    )
+    target = Gaussians(**arrays_within("adapter.target.", arrays))
+    return replace(model, adapter=SpeakerAdapter(first_pass, target, arrays["adapter.stiffness"]))
 
 
 def save_detectors(folder: Path, detectors: Detectors) -> None:
@@ -90,7 +114,9 @@ def load_detectors(folder: Path) -> Detectors:
     if (folder / "model.json").is_file():
         if detectors := getattr(load_model(folder).scorer, "detectors", None):
             return _with_encoder(folder, detectors)
-        raise InputError(f"{folder} is a model without detectors; give a frame CRF, such as `crf`")
+        raise InputError(
+            f"{folder} is a model without detectors; give a frame CRF, such as `crf`, or `neural`"
+        )
     settings, arrays = read_stored(folder, "detectors")
     with reporting_damage(folder):
         return _with_encoder(folder, Detectors.from_parts(settings, arrays))
@@ -106,6 +132,7 @@ def save_recognizer(folder: Path, recognizer: Recognizer) -> None:
         "search": asdict(recognizer.search),
         "has_language": recognizer.language is not None,
         "words": recognizer.words,
+        "calibration": asdict(recognizer.calibration),
     }
     arcs = {f"arcs.{name}": recognizer.graph.arcs[name] for name in Arc._fields}
     write_stored(folder, "recognizer", settings, {"column": recognizer.graph.column, **arcs})
@@ -130,6 +157,7 @@ def load_recognizer(folder: Path) -> Recognizer:
             tuple(map(str, settings["words"])),
             Search(**settings["search"]),
             language if settings["has_language"] else None,
+            Calibration.from_settings(settings.get("calibration", {})),
         )
 
 
@@ -144,6 +172,10 @@ def _with_encoder(folder: Path, owner: Owner) -> Owner:
         return owner
     carried = replace(encoder, copy=folder.absolute() / _ENCODER)
     return replace(owner, front_end=replace(owner.front_end, extraction=carried))
+
+
+def _named(prefix: str, arrays: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+    return {prefix + name: array for name, array in arrays.items()}
 
 
 def arrays_within(prefix: str, arrays: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:

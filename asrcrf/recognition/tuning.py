@@ -20,6 +20,7 @@ from asrcrf.metrics.edits import count_errors
 from asrcrf.metrics.normalisation import Normalisation
 from asrcrf.parallel import map_in_order, runs_of
 from asrcrf.progress import track
+from asrcrf.recognition.hearing import calibrated
 from asrcrf.recognition.recognizer import Recognizer
 from asrcrf.search.arcs import NONE
 
@@ -89,7 +90,7 @@ def tune(
         log.info("scale %.4f, bonus %.1f: %d errors", scales[point[0]], _BONUSES[point[1]], count)
     tuned = at(min(decoded, key=lambda point: merit[point]))
     log.info("chose %s", tuned.search)
-    return tuned
+    return calibrated(tuned, features, references, normalisation)
 
 
 def _count_recognisable(

@@ -1,23 +1,31 @@
-"""Recognisers that hear the same frames, and a semi-Markov CRF that weighs what they say."""
+"""Recognisers that hear the same speech, and a semi-Markov CRF that weighs what they say."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 
-from asrcrf.data.audio import read_audio
+from asrcrf.data.audio import Audio
 from asrcrf.data.lattice_assembly import concatenate
+from asrcrf.data.lexicon import Lexicon
+from asrcrf.data.ngram import NgramModel
 from asrcrf.data.stored import read_stored, write_stored
 from asrcrf.errors import InputError
 from asrcrf.models.segmental.evidence import Evidence
 from asrcrf.models.segmental.model import Rescorer
 from asrcrf.parallel import map_in_order
 from asrcrf.progress import track
+from asrcrf.recognition.confidence import Calibration
+from asrcrf.recognition.forced import Forcer
+from asrcrf.recognition.heard import Heard
 from asrcrf.recognition.lattices import make_lattices
 from asrcrf.recognition.recognizer import Recognizer
 from asrcrf.recognition.saved import load_recognizer, reporting_damage, save_recognizer
 from asrcrf.recognition.saved_rescorer import load_rescorer, save_rescorer
+from asrcrf.recognition.second_pass import clues_of, reworded_rescorer
+from asrcrf.recognition.transcriber import Transcriber
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,35 +36,36 @@ class Ensemble:
     detectors: Mapping[str, Recognizer]
     lattice_beam: float
 
-    def __post_init__(self) -> None:
-        for name, detector in self.detectors.items():
-            self.first_pass.model.front_end.require_same(
-                detector.model.front_end, "the first pass", f"the detector {name}"
-            )
+    @property
+    def members(self) -> list[Recognizer]:
+        return [self.first_pass, *self.detectors.values()]
 
     def listen(
         self,
-        frames: Mapping[str, np.ndarray],
+        frames: Sequence[Mapping[str, np.ndarray]],
         shards: Sequence[Sequence[str]],
         speakers: Mapping[str, str],
     ) -> Evidence:
+        """`frames` holds the input of each of the `members`."""
+
         def hear(keys: Sequence[str]) -> Evidence:
-            some = {key: frames[key] for key in keys}
             streams = {
-                name: {key: detector.timed_words(some[key]) for key in keys}
-                for name, detector in self.detectors.items()
+                name: {key: detector.timed_words(own[key]) for key in keys}
+                for (name, detector), own in zip(self.detectors.items(), frames[1:], strict=True)
             }
+            some = {key: frames[0][key] for key in keys}
             return Evidence(make_lattices(self.first_pass, some, self.lattice_beam), streams)
 
         return joined([*track(map_in_order(hear, shards), "decoding", len(shards))], speakers)
 
 
 @dataclass(frozen=True, eq=False)
-class TwoPass:
+class TwoPass(Transcriber):
     """From audio to words, through an ensemble's lattice and streams."""
 
     ensemble: Ensemble
     rescorer: Rescorer
+    calibration: Calibration = field(default_factory=Calibration)
 
     def __post_init__(self) -> None:
         if set(self.ensemble.detectors) != set(self.rescorer.features.streams):
@@ -65,11 +74,52 @@ class TwoPass:
                 f"CRF was trained on [{', '.join(self.rescorer.features.streams)}]"
             )
 
-    def transcribe(self, path: Path | str, channel: int | None = None) -> str:
-        """The words of an audio file, with spaces between them. `channel` counts from 0."""
-        key, front_end = Path(path).stem, self.ensemble.first_pass.model.front_end
-        frames = front_end.apply(read_audio(path, channel), key)
-        return " ".join(self.rescorer.decode(self.ensemble.listen({key: frames}, [[key]], {}))[key])
+    @property
+    def members(self) -> Sequence[Recognizer]:
+        return self.ensemble.members
+
+    def words_in(self, audio: Audio, key: str) -> Sequence[str]:
+        _, evidence = self._listen(audio, key)
+        if evidence.lattices.empty_ids:
+            return self.ensemble.first_pass.words_in(audio, key)
+        return self.rescorer.decode(evidence)[key]
+
+    def hear(self, audio: Audio, key: str) -> Heard:
+        """The first pass's model finds the frames of the CRF's words."""
+        frames, evidence = self._listen(audio, key)
+        words = self.rescorer.decode(evidence)[key]
+        forced = self._forcer.align(words, frames, slice(0, len(frames)))
+        if forced is None or evidence.lattices.empty_ids:
+            return self.ensemble.first_pass.hear(audio, key)
+        (lattice,), (timed, phones, count) = self.rescorer.scored(evidence), forced.heard
+        clues = clues_of(self.calibration, timed, lattice, self.rescorer.features.lexicon)
+        timed = timed._replace(confidences=self.calibration.confidences(clues))
+        return Heard(timed, phones._replace(confidences=None), count)
+
+    def with_language(self, lexicon: Lexicon | None, lm: NgramModel | None) -> "TwoPass":
+        first_pass = self.ensemble.first_pass.with_language(lexicon, lm)
+        streams = self.rescorer.features.streams
+        detectors = {
+            name: each.with_language(lexicon, lm) if streams[name].kind == "words" else each
+            for name, each in self.ensemble.detectors.items()
+        }
+        return replace(
+            self,
+            ensemble=replace(self.ensemble, first_pass=first_pass, detectors=detectors),
+            rescorer=reworded_rescorer(self.rescorer, first_pass.spellings(), lm, detectors),
+        )
+
+    def _save(self, folder: Path) -> None:
+        save_two_pass(folder, self)
+
+    def _listen(self, audio: Audio, key: str) -> tuple[np.ndarray, Evidence]:
+        """The first pass's frames of one piece, and what the ensemble hears in it."""
+        frames = [{key: member.frames_of(audio, key)} for member in self.members]
+        return frames[0][key], self.ensemble.listen(frames, [[key]], {})
+
+    @cached_property
+    def _forcer(self) -> Forcer:
+        return Forcer.of(self.ensemble.first_pass.model, self.spellings())
 
 
 def joined(parts: Sequence[Evidence], speakers: Mapping[str, str]) -> Evidence:
@@ -103,7 +153,12 @@ def save_two_pass(folder: Path, model: TwoPass) -> None:
     """The folder also serves wherever an ensemble or a rescorer is wanted."""
     save_ensemble(folder, model.ensemble)
     save_rescorer(folder, model.rescorer)
+    write_stored(folder, "calibration", asdict(model.calibration), {})
 
 
 def load_two_pass(folder: Path) -> TwoPass:
-    return TwoPass(load_ensemble(folder), load_rescorer(folder))
+    is_calibrated = (folder / "calibration.json").exists()
+    settings = read_stored(folder, "calibration")[0] if is_calibrated else {}
+    with reporting_damage(folder):
+        calibration = Calibration.from_settings(settings)
+    return TwoPass(load_ensemble(folder), load_rescorer(folder), calibration)

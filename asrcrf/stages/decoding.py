@@ -27,8 +27,9 @@ from asrcrf.recognition.recognizer import (
     make_recognizer,
 )
 from asrcrf.recognition.saved import load_recognizer, save_recognizer
-from asrcrf.stages.acoustic import require_fit, require_same_utterances
+from asrcrf.search.transition_ids import KaldiIds
 from asrcrf.stages.artifacts import Codec
+from asrcrf.stages.fitting import heard_by, require_same_utterances
 from asrcrf.stages.scoring import as_recognised
 
 Heard = TypeVar("Heard")
@@ -49,18 +50,19 @@ def tune(
 ) -> Recognizer:
     """Make a recogniser, with the acoustic scale and word bonus that suit a dev set.
 
-    Without a lexicon and an LM it recognises phones, by the model's own phone bigram.
+    Without a lexicon and an LM it recognises phones, by the model's own phone bigram. The
+    confidences that `transcribe` gives are calibrated on the same set.
     """
     if (lexicon is None) != (lm is None):
         raise InputError("give both a lexicon and an LM to recognise words, or neither for phones")
-    require_fit(model, feats)
     require_same_utterances(data, feats)
     language = None
     if lexicon and lm:
         data = as_recognised(data, lexicon)
         language = Language(_without_pauses(lexicon, model, data), lm)
     search = Search(model.acoustic_scale, 0.0, beam, max_active)
-    return tuning.tune(make_recognizer(model, language, search), feats, data, normalisation)
+    recognizer = make_recognizer(model, language, search)
+    return tuning.tune(recognizer, heard_by(recognizer, feats), data, normalisation)
 
 
 def _without_pauses(lexicon: Lexicon, model: AcousticModel, data: Transcripts) -> Lexicon:
@@ -82,7 +84,7 @@ def decode(recognizer: Recognizer, feats: Features) -> Transcripts:
 def hear_all(
     recognizer: Recognizer, hear: Callable[[np.ndarray], Heard], feats: Features
 ) -> dict[str, Heard]:
-    require_fit(recognizer.model, feats)
+    feats = heard_by(recognizer, feats)
     heard = track(map_in_order(hear, feats.values()), "decoding", len(feats))
     return dict(zip(feats, heard, strict=True))
 
@@ -93,11 +95,16 @@ def decode_lattices(
     *,
     lattice_beam: Annotated[float, Option("how far below the best a path may score", 0)] = 8.0,
 ) -> LatticeStream:
-    """Recognise every utterance, and keep the alternatives as a word-aligned lattice."""
-    require_fit(recognizer.model, feats)
+    """Recognise every utterance, and keep the alternatives as a word-aligned lattice.
+
+    The arcs carry the transition ids of the final.mdl that export-kaldi writes.
+    """
+    feats = heard_by(recognizer, feats)
+    ids = KaldiIds(recognizer.model.hmms)
 
     def lattices_of(keys: tuple[str, ...]) -> Lattices:
-        return make_lattices(recognizer, {key: feats[key] for key in keys}, lattice_beam)
+        frames = {key: feats[key] for key in keys}
+        return make_lattices(recognizer, frames, lattice_beam, ids if ids.is_expressible else None)
 
     shards = map_in_order(lattices_of, feats.shards)
     return LatticeStream(track(shards, "decoding", len(feats.shards)))

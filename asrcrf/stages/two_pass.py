@@ -11,8 +11,10 @@ from asrcrf.data.ngram import NgramModel
 from asrcrf.data.shards import Features
 from asrcrf.data.speakers import deal_folds
 from asrcrf.data.syllables import syllabify
+from asrcrf.data.tables import itemize
 from asrcrf.data.transcripts import Transcripts
 from asrcrf.errors import InputError
+from asrcrf.metrics.normalisation import PLAIN, Normalisation
 from asrcrf.models.acoustic import AcousticModel
 from asrcrf.models.segmental.model import Rescorer
 from asrcrf.options import Option
@@ -23,6 +25,7 @@ from asrcrf.recognition.recognizer import (
     make_recognizer,
     phone_recognizer,
 )
+from asrcrf.recognition.second_pass import calibration_of
 from asrcrf.recognition.two_pass import (
     Ensemble,
     TwoPass,
@@ -32,8 +35,8 @@ from asrcrf.recognition.two_pass import (
     save_ensemble,
     save_two_pass,
 )
-from asrcrf.stages.acoustic import require_fit, require_same_utterances
 from asrcrf.stages.artifacts import Codec
+from asrcrf.stages.fitting import brought_to, heard_by, require_same_utterances
 from asrcrf.stages.language import estimate_lm
 from asrcrf.stages.lattice_sets import LatticeSet
 from asrcrf.stages.scoring import as_recognised
@@ -119,13 +122,27 @@ def ensemble(
     return Ensemble(first_pass, detectors or {}, lattice_beam)
 
 
-def listen(ensemble: Ensemble, data: Corpus, feats: Features) -> LatticeSet:
-    """Write an ensemble's lattices and streams for a corpus."""
-    require_fit(ensemble.first_pass.model, feats)
-    require_same_utterances(data.transcripts, feats)
+def listen(ensemble: Ensemble, data: Corpus, feats: Sequence[Features]) -> LatticeSet:
+    """Write an ensemble's lattices and streams for a corpus.
+
+    Each recogniser takes the first of `feats` that fits it.
+    """
+    for version in feats:
+        require_same_utterances(data.transcripts, version)
+    frames = [heard_by(member, _fitting(member.model, feats)) for member in ensemble.members]
     text, language = Transcripts(data.transcripts), ensemble.first_pass.language
     text = as_recognised(text, language().lexicon) if language else text
-    return LatticeSet(ensemble.listen(feats, feats.shards, data.speakers), text)
+    return LatticeSet(ensemble.listen(frames, frames[0].shards, data.speakers), text)
+
+
+def _fitting(model: AcousticModel, versions: Sequence[Features]) -> Features:
+    misfits = []
+    for version in versions:
+        try:
+            return brought_to(model, version)
+        except InputError as error:
+            misfits.append(str(error))
+    raise InputError(itemize("a recogniser of the ensemble fits none of `feats`", misfits))
 
 
 def join_sets(sets: Sequence[LatticeSet]) -> LatticeSet:
@@ -138,6 +155,20 @@ def join_sets(sets: Sequence[LatticeSet]) -> LatticeSet:
     return LatticeSet(joined(parts, speakers), text, sets[0].stream_lexicons)
 
 
-def two_pass(ensemble: Ensemble, rescorer: Rescorer) -> TwoPass:
-    """Join an ensemble and the CRF that rescores it into one model that transcribes audio."""
-    return TwoPass(ensemble, rescorer)
+def two_pass(
+    ensemble: Ensemble,
+    rescorer: Rescorer,
+    dev: LatticeSet | None = None,
+    *,
+    normalisation: Normalisation = PLAIN,
+) -> TwoPass:
+    """Join an ensemble and the CRF that rescores it into one model that transcribes audio.
+
+    Its confidences are calibrated on `dev`, which is what the ensemble heard in a dev set.
+    """
+    model = TwoPass(ensemble, rescorer)
+    if dev is None or dev.evidence is None:
+        return model
+    rescorer.check(dev.evidence)
+    calibration = calibration_of(rescorer, dev.evidence, dev.text, normalisation)
+    return replace(model, calibration=calibration)

@@ -41,6 +41,10 @@ class Rescorer:
     def lattices(self, evidence: Evidence) -> Iterator[Lattices]:
         """Shards whose graph costs are minus the model's scores, with no acoustic costs."""
         self.check(evidence)
+        return self.scored(evidence)
+
+    def scored(self, evidence: Evidence) -> Iterator[Lattices]:
+        """As `lattices`, for evidence that has been checked."""
         return self._map(lambda design: scored_lattices(design, self.weights), evidence)
 
     def check(self, evidence: Evidence) -> None:

@@ -1,0 +1,124 @@
+"""Align a recording of any length with its transcript, and say where they disagree."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from asrcrf.data.annotation import Annotation, Mark
+from asrcrf.data.lexicon import Lexicon
+from asrcrf.data.tables import itemize
+from asrcrf.errors import InputError
+from asrcrf.models.acoustic import AcousticModel
+from asrcrf.parallel import map_in_order
+from asrcrf.progress import track
+from asrcrf.recognition.anchors import Stretch, stretches
+from asrcrf.recognition.forced import Forced, Forcer
+from asrcrf.recognition.heard import merged
+from asrcrf.recognition.vocabulary import in_phones_of, with_pauses
+
+log = logging.getLogger(__name__)
+
+_JUDGED_PHONES = 20  # The fit of fewer says little.
+_LEAST_FIT = 0.55
+_UNEXPLAINED_SECONDS = 1.0
+_QUOTED_WORDS = 6
+
+
+def align_frames(
+    model: AcousticModel,
+    lexicon: Lexicon,
+    words: Sequence[str],
+    pieces: Sequence[np.ndarray],
+    edges: np.ndarray,
+    name: str,
+) -> Annotation:
+    """`pieces` hold the frames, which meet at the seconds `edges`. `lexicon` has all the words."""
+    paused = with_pauses(model)
+    writes_pauses = paused.silence in words
+    model = (
+        replace(paused, silence_probability=model.silence_probability) if writes_pauses else paused
+    )
+    # With no words, any entry will do to make a graph of silence.
+    spoken = dict.fromkeys(words or [next(iter(lexicon.entries))])
+    lexicon = in_phones_of(model, Lexicon({word: lexicon.entries[word] for word in spoken}))
+    forcer, frames = Forcer.of(model, lexicon), np.concatenate(pieces)
+
+    def align(stretch: Stretch) -> Forced | None:
+        return forcer.align(words[stretch.words], frames, stretch.frames)
+
+    parts = stretches(model, lexicon, words, pieces)
+    word_marks: list[Mark] = []
+    phone_marks: list[Mark] = []
+    unaligned: list[str] = []
+    problems: list[tuple[float, float, str]] = []
+    results = track(map_in_order(align, parts), "aligning", len(parts))
+    for stretch, forced in zip(parts, results, strict=True):
+        own_edges = edges[stretch.frames.start : stretch.frames.stop + 1]
+        if forced is None:
+            unaligned += words[stretch.words]
+            left_out = f"no place was found for {_quoted(words[stretch.words])}"
+            problems.append((own_edges[0], own_edges[-1], left_out))
+            continue
+        word_marks += forced.heard.words.marks(own_edges)
+        phone_marks += forced.heard.phones.marks(own_edges)
+        problems += _unexplained(forced, own_edges, model.front_end.frame_shift)
+    if unaligned and not word_marks:
+        raise InputError(_why_not(name, lexicon, words, edges))
+    if problems := sorted([*problems, *_poor_fits(word_marks, phone_marks, model.silence)]):
+        lines = [f"{start:.2f} to {end:.2f} s: {problem}" for start, end, problem in problems]
+        log.warning("%s", itemize(f"{name} and its transcript disagree; check these places", lines))
+    pauses = [] if writes_pauses else [model.silence]
+    return Annotation(
+        float(edges[-1]), tuple(word_marks), merged(phone_marks, pauses), {}, tuple(unaligned)
+    )
+
+
+def _unexplained(
+    forced: Forced, edges: np.ndarray, frame_shift: float
+) -> list[tuple[float, float, str]]:
+    """Each gap between words that holds enough sound other than silence."""
+    spans, found = forced.heard.words.spans, []
+    for start, end in zip([0, *spans.end], [*spans.start, len(edges) - 1], strict=True):
+        sounds = start + np.flatnonzero(forced.is_unexplained[start:end])
+        if len(sounds) * frame_shift >= _UNEXPLAINED_SECONDS:
+            times = edges[sounds[0]], edges[sounds[-1] + 1]
+            found.append((*times, "there is sound that the transcript lacks"))
+    return found
+
+
+def _poor_fits(
+    words: Sequence[Mark], phones: Sequence[Mark], silence: str | None
+) -> list[tuple[float, float, str]]:
+    """The runs of phones that fit badly on average, with their words."""
+    spoken = [phone for phone in phones if phone.label != silence]
+    if not spoken:
+        return []
+    width = min(_JUDGED_PHONES, len(spoken))
+    sums = np.convolve([phone.confidence or 0 for phone in spoken], np.ones(width), "valid")
+    # The fewer the phones, the worse they must fit.
+    is_poor = sums / width < _LEAST_FIT * (width / _JUDGED_PHONES) ** 0.25
+    covered = np.convolve(is_poor, np.ones(width)) > 0
+    runs = np.flatnonzero(np.diff(covered, prepend=False, append=False)).reshape(-1, 2)
+    found = []
+    for start, end in ((spoken[first].start, spoken[last - 1].end) for first, last in runs):
+        inside = [word.label for word in words if word.end > start and word.start < end]
+        found.append((start, end, f"the sound is unlike {_quoted(inside)}"))
+    return found
+
+
+def _quoted(words: Sequence[str]) -> str:
+    if len(words) <= _QUOTED_WORDS:
+        return f'"{" ".join(words)}"'
+    half = _QUOTED_WORDS // 2
+    return f'"{" ".join(words[:half])} ... {" ".join(words[-half:])}" ({len(words)} words)'
+
+
+def _why_not(name: str, lexicon: Lexicon, words: Sequence[str], edges: np.ndarray) -> str:
+    phones = sum(min(len(one.phones) for one in lexicon.entries[word]) for word in words)
+    return (
+        f"{name} cannot be aligned: its {len(edges) - 1} frames ({edges[-1]:.2f} s) are too few "
+        f"for the transcript's {phones} phones, or sound like none of them; check that the "
+        "transcript is this recording's"
+    )
