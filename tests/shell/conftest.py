@@ -1,0 +1,1 @@
+from tests.commands import asrcrf, shell  # noqa: F401
