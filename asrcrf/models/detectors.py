@@ -1,4 +1,4 @@
-"""Detectors: an MLP for each phonological class and one for phones, on stacked frames."""
+"""Detectors: an MLP for each phonological class and one for phones, on a shared input."""
 
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
@@ -9,6 +9,7 @@ import numpy as np
 
 from asrcrf.data.attributes import PHONE_CLASS, AttributeTable
 from asrcrf.features.front_end import FrontEnd
+from asrcrf.models.network import Network, silu
 
 Form = Literal["posterior", "log-posterior", "binary", "linear", "klt"]
 
@@ -28,6 +29,10 @@ class Affine(NamedTuple):
         if not (np.isfinite(weights).all() and np.isfinite(biases).all()):
             raise ValueError("a weight is not finite")
         return cls(np.ascontiguousarray(weights, np.float32), biases.astype(np.float32))
+
+    @classmethod
+    def identity(cls, size: int) -> Self:
+        return cls.checked(np.eye(size), np.zeros(size))
 
     def __call__(self, rows: np.ndarray) -> np.ndarray:
         result = rows @ self.weights
@@ -49,9 +54,7 @@ class Detector:
 
     def logits(self, stacked: np.ndarray) -> np.ndarray:
         for layer in self.layers[:-1]:
-            stacked = layer(stacked)
-            stacked *= 0.5
-            stacked += stacked * np.tanh(stacked)  # x * sigmoid(x), with no overflow
+            stacked = silu(layer(stacked))
         return self.layers[-1](stacked)
 
     def column_names(self, whole: bool) -> list[str]:
@@ -79,6 +82,7 @@ class Detectors:
     centre, spread  (dimension,): a frame is standardised as `(frame - centre) / spread`
     table           what the attribute detectors' targets were read from
     klt             from all linear outputs to their principal components, the largest first
+    network         if there is one, its outputs are stacked in place of the standardised frames
     """
 
     front_end: FrontEnd
@@ -88,6 +92,7 @@ class Detectors:
     table: AttributeTable | None
     members: tuple[Detector, ...]
     klt: Affine
+    network: Network | None = None
 
     def __post_init__(self) -> None:
         classes = self.table.classes if self.table else ()
@@ -113,23 +118,27 @@ class Detectors:
             return [f"klt{number + 1}" for number in range(self.width)]
         return [name for member in self.members for name in member.column_names(whole)]
 
+    def shared_input(self, frames: np.ndarray) -> np.ndarray:
+        """What is stacked for the members."""
+        standard = ((frames - self.centre) / self.spread).astype(np.float32, copy=False)
+        return self.network(standard) if self.network else standard
+
     def outputs(self, frames: np.ndarray, form: Form, whole: bool = False) -> np.ndarray:
         """(frames, dimension) -> float32 (frames, columns). The end frames repeat.
 
         `whole` pools the parts of each phone, except under the KLT, which takes them all.
         """
-        standard = ((frames - self.centre) / self.spread).astype(np.float32, copy=False)
-        blocks = []
+        shared, blocks = self.shared_input(frames), []
         for start in range(0, len(frames), _BLOCK_FRAMES):
             times = np.arange(start, min(start + _BLOCK_FRAMES, len(frames)))
-            stacked = standard.take(times[:, None] + self.offsets, axis=0, mode="clip")
+            stacked = shared.take(times[:, None] + self.offsets, axis=0, mode="clip")
             stacked = stacked.reshape(len(times), -1)
             pooled = whole and form != "klt"
             blocks.append(np.hstack([each.outputs(stacked, form, pooled) for each in self.members]))
         return self.klt(np.vstack(blocks)) if form == "klt" else np.vstack(blocks)
 
     def to_parts(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
-        settings = {
+        settings: dict[str, Any] = {
             "front_end": self.front_end.to_settings(),
             "offsets": self.offsets,
             "table": self.table and asdict(self.table),
@@ -139,6 +148,9 @@ class Detectors:
         for place, member in enumerate(self.members):
             for depth, layer in enumerate(member.layers):
                 arrays |= stored_affine(f"{place}.{depth}", layer)
+        if self.network:
+            settings["network"], weights = self.network.to_parts()
+            arrays |= weights
         return settings, arrays
 
     @classmethod
@@ -163,6 +175,7 @@ class Detectors:
             table,
             tuple(members),
             read_affine("klt", arrays),
+            Network.from_parts(settings["network"], arrays) if "network" in settings else None,
         )
 
 

@@ -21,8 +21,8 @@ from asrcrf.options import Option
 from asrcrf.parallel import map_in_order
 from asrcrf.progress import track
 from asrcrf.recognition.saved import load_detectors, save_detectors
-from asrcrf.stages.acoustic import require_features, require_versions
 from asrcrf.stages.artifacts import Codec
+from asrcrf.stages.fitting import require_features, require_versions
 from asrcrf.stages.text_codecs import Listing
 from asrcrf.training.detectors.fitting import fit_detectors, frame_accuracies, sample
 from asrcrf.training.detectors.settings import DetectorSettings
@@ -31,6 +31,9 @@ from asrcrf.training.segments import Segments, segments_of
 log = logging.getLogger(__name__)
 
 _COLUMN_NAMES = "column names"  # No utterance id has a space.
+
+ShippedTable = Annotated[Shipped | None, Option("a shipped table of attributes")]
+OwnTable = Annotated[Path | None, Option("a table of your own, in its place")]
 
 
 @dataclass(frozen=True)
@@ -64,8 +67,8 @@ def train_detectors(
     perturbed: Sequence[Features] = (),
     fine_marks: Ctm | None = None,
     *,
-    attributes: Annotated[Shipped | None, Option("a shipped table of attributes")] = None,
-    attribute_table: Annotated[Path | None, Option("a table of your own, in its place")] = None,
+    attributes: ShippedTable = None,
+    attribute_table: OwnTable = None,
     settings: DetectorSettings,
 ) -> Detectors:
     """Train an MLP for each class of phonological attributes, and one for phones.

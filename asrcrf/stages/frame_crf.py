@@ -13,10 +13,12 @@ from asrcrf.errors import InputError
 from asrcrf.models.acoustic import AcousticModel
 from asrcrf.models.detectors import Detectors
 from asrcrf.models.frame_crf import DetectorScorer
+from asrcrf.models.neural import NeuralScorer
 from asrcrf.parallel import map_in_order
 from asrcrf.progress import track
 from asrcrf.search.topology import HmmSet, left_to_right, monophones
-from asrcrf.stages.acoustic import loss_examples, require_features, require_versions
+from asrcrf.stages.acoustic import loss_examples
+from asrcrf.stages.fitting import require_features, require_versions
 from asrcrf.training.frame_crf.hybrid import hybrid_scorer
 from asrcrf.training.frame_crf.labelled import Design, FrameCrfSettings, fit_frame_crf
 from asrcrf.training.frame_crf.unaligned import UnalignedSchedule, train_unaligned
@@ -40,12 +42,12 @@ def train_frame_crf(
     """
     require_features(detectors.front_end, detectors.dimension, feats)
     segments = segments_of(marks, feats, settings.states)
-    phones = _with_phones_of(like, phones_in(segments.values()))
+    phones = with_phones_of(like, phones_in(segments.values()))
     outputs = map_in_order(lambda key: detectors.outputs(feats[key], settings.inputs), segments)
     inputs = dict(zip(segments, track(outputs, "detecting", len(segments)), strict=True))
     crf = fit_frame_crf(inputs, segments, phones, settings)
     scorer = DetectorScorer(detectors, settings.inputs, crf.linear)
-    return _model(crf.hmms, scorer, crf.transitions, crf.phone_bigram, like)
+    return crf_model(crf.hmms, scorer, crf.transitions, crf.phone_bigram, like)
 
 
 def train_unaligned_crf(
@@ -87,16 +89,16 @@ def _hybrid(
     detectors: Detectors, phones: Collection[str], like: AcousticModel | None, design: Design
 ) -> AcousticModel:
     """The phone detector's outputs as the scores of HMMs whose transitions are all free."""
-    if not (phones := _with_phones_of(like, phones)):
+    if not (phones := with_phones_of(like, phones)):
         raise InputError("every transcript is empty, so there is nothing to train")
     hmms = monophones(phones, [left_to_right(design.states)] * len(phones))
     scorer, transitions = hybrid_scorer(detectors, phones, design), np.zeros(len(hmms.transitions))
-    return _model(hmms, scorer, transitions, np.zeros((len(phones) + 1,) * 2), like)
+    return crf_model(hmms, scorer, transitions, np.zeros((len(phones) + 1,) * 2), like)
 
 
-def _model(
+def crf_model(
     hmms: HmmSet,
-    scorer: DetectorScorer,
+    scorer: DetectorScorer | NeuralScorer,
     transitions: np.ndarray,
     phone_bigram: np.ndarray,
     like: AcousticModel | None,
@@ -113,7 +115,7 @@ def _model(
     )
 
 
-def _with_phones_of(like: AcousticModel | None, phones: Collection[str]) -> tuple[str, ...]:
+def with_phones_of(like: AcousticModel | None, phones: Collection[str]) -> tuple[str, ...]:
     return tuple(sorted({*phones, *(like.hmms.phones if like else ())}))
 
 

@@ -37,7 +37,7 @@ def make_examples(
     examples, problems = [], []
     for key, words in transcripts.items():
         graph, length = graphs[tuple(words)], len(frames[key])
-        needed = _fewest_frames(graph.first_arc, graph.targets)
+        needed = fewest_frames(graph)
         if not len(graph.columns_read):
             problems.append(f"{key}: its transcript is empty, and the model has no silence")
         elif length < needed:
@@ -71,6 +71,17 @@ def pieces(examples: Iterable[Example], frames: float = _PIECE_FRAMES) -> Iterat
         yield piece
 
 
+def even_parts(batch: Sequence[Example], most: int) -> list[list[Example]]:
+    """Deal a batch into at most `most` parts, with about as many frames in each."""
+    parts: list[list[Example]] = [[] for _ in range(min(most, len(batch)))]
+    frames = [0] * len(parts)
+    for example in sorted(batch, key=lambda example: -len(example.frames)):
+        emptiest = frames.index(min(frames))
+        parts[emptiest].append(example)
+        frames[emptiest] += len(example.frames)
+    return parts
+
+
 def spans(examples: Sequence[Example]) -> list[slice]:
     """Where each example lies when their frames are laid end to end."""
     ends = np.cumsum([len(example.frames) for example in examples]).tolist()
@@ -95,6 +106,10 @@ def align(model: AcousticModel, examples: Iterable[Example]) -> Iterator[np.ndar
             total, frames = total + score, frames + length
             yield arcs
     curves.record("best path's score a frame", total / max(frames, 1), "alignment")
+
+
+def fewest_frames(transcript: Graph) -> int:
+    return _fewest_frames(transcript.first_arc, transcript.targets)
 
 
 @kernel

@@ -13,7 +13,7 @@ from asrcrf.models.acoustic import AcousticModel
 from asrcrf.options import Option
 from asrcrf.parallel import map_in_order
 from asrcrf.training.checkpoints import resumable
-from asrcrf.training.examples import Example, pieces
+from asrcrf.training.examples import Example, even_parts, pieces
 from asrcrf.training.optimisers.adam import Adam
 
 log = logging.getLogger(__name__)
@@ -77,7 +77,7 @@ def minimise_by_batches(
         for batch in pieces(_shuffled(examples, perturbed, random), schedule.batch_frames):
             jobs: list[Callable[[], Any]] = [
                 partial(objective.measure, model, part, int(random.integers(1 << 62)))
-                for part in _even_parts(batch)
+                for part in even_parts(batch, _PARTS)
             ]
             jobs.append(partial(update, measured))
             *measured, model = map_in_order(lambda job: job(), jobs)
@@ -98,13 +98,3 @@ def _shuffled(
     for place, version in zip(random.permutation(len(examples)), versions, strict=True):
         example = examples[place]
         yield example._replace(frames=perturbed[version - 1][example.id]) if version else example
-
-
-def _even_parts(batch: Sequence[Example]) -> list[list[Example]]:
-    parts: list[list[Example]] = [[] for _ in range(min(_PARTS, len(batch)))]
-    frames = [0] * len(parts)
-    for example in sorted(batch, key=lambda example: -len(example.frames)):
-        emptiest = frames.index(min(frames))
-        parts[emptiest].append(example)
-        frames[emptiest] += len(example.frames)
-    return parts

@@ -62,11 +62,10 @@ def fit_detectors(
 
     trained = (layers for bank in banks for layers in bank.members())
     members = tuple(Detector(*head, layers) for head, layers in zip(heads, trained, strict=True))
-    width = sum(len(member.values) * member.parts for member in members)
-    identity = Affine.checked(np.eye(width), np.zeros(width))
+    identity = Affine.identity(sum(len(member.values) * member.parts for member in members))
     front_end = FrontEnd.from_settings(feats.settings)
     detectors = Detectors(front_end, settings.offsets, centre, spread, table, members, identity)
-    return replace(detectors, klt=_klt(detectors, [feats[key] for key in sample(segments)]))
+    return with_klt(detectors, [feats[key] for key in sample(segments)])
 
 
 def sample(segments: Mapping[str, Segments]) -> dict[str, Segments]:
@@ -105,7 +104,7 @@ def _numbered(phones: Sequence[str]) -> dict[str, int]:
     return {phone: number for number, phone in enumerate(phones)}
 
 
-def _klt(detectors: Detectors, utterances: Sequence[np.ndarray]) -> Affine:
+def with_klt(detectors: Detectors, utterances: Sequence[np.ndarray]) -> Detectors:
     def moments(frames: np.ndarray) -> tuple[int, np.ndarray, np.ndarray]:
         outputs = detectors.outputs(frames, "linear").astype(np.float64)
         return len(outputs), outputs.sum(axis=0), outputs.T @ outputs
@@ -113,4 +112,4 @@ def _klt(detectors: Detectors, utterances: Sequence[np.ndarray]) -> Affine:
     count, sums, products = sum_in_order(moments, utterances)
     mean = sums / count
     vectors = np.linalg.eigh(products / count - np.outer(mean, mean)).eigenvectors[:, ::-1]
-    return Affine.checked(vectors, -mean @ vectors)
+    return replace(detectors, klt=Affine.checked(vectors, -mean @ vectors))

@@ -1,0 +1,75 @@
+"""The training loop of the neural CRF."""
+
+import logging
+import math
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+import torch
+
+from asrcrf import curves
+from asrcrf.tensors import PRECISION, one_thread
+from asrcrf.training.checkpoints import resumable
+from asrcrf.training.examples import Example, even_parts
+from asrcrf.training.neural.batches import shuffled_batches
+from asrcrf.training.neural.muon import Muon
+from asrcrf.training.neural.objective import Objective
+from asrcrf.training.torch_steps import AdamW, rise_and_fall, side_by_side
+
+log = logging.getLogger(__name__)
+
+_PART_FRAMES = 600  # Smaller products waste the processor.
+_WARM_UP = 0.08
+_ADAM_SHARE = 0.6  # Of the learning rate.
+
+
+def fit_network(
+    objective: Objective,
+    start: dict[str, np.ndarray],
+    examples: Sequence[Example],
+    epochs: int,
+    random: np.random.Generator,
+) -> dict[str, np.ndarray]:
+    """Muon moves the wide inner matrices, and AdamW the rest. The step falls to zero."""
+    schedule = objective.schedule
+    weights = {name: torch.tensor(array) for name, array in start.items()}
+    inner = [
+        name for name in weights if name.startswith(("input.", "block")) and start[name].ndim > 1
+    ]
+    outer = [name for name in weights if name not in inner]
+    muon = Muon([weights[name] for name in inner], schedule.weight_decay)
+    adam = AdamW([weights[name] for name in outer], schedule.weight_decay)
+
+    def take_step(batch: Sequence[Example], rate: float) -> np.ndarray:
+        parts = even_parts(batch, math.ceil(schedule.batch_frames / _PART_FRAMES))
+        seeds = random.integers(1 << 62, size=len(parts))
+        copies = {
+            name: each.detach().to(PRECISION).requires_grad_() for name, each in weights.items()
+        }
+        jobs = map(partial, [partial(objective.measure, copies)] * len(parts), parts, seeds)
+        sums, gradients = zip(*side_by_side(lambda job: job(), jobs), strict=True)
+        summed = {
+            name: sum(rest, first) for name, first, *rest in zip(weights, *gradients, strict=True)
+        }
+        muon.step([summed[name] for name in inner], rate)
+        adam.step([summed[name] for name in outer], _ADAM_SHARE * rate)
+        return np.sum(sums, axis=0)
+
+    totals = np.zeros((epochs, 3))
+    with one_thread():
+        for epoch in resumable(epochs, [totals, *muon.state, *adam.state], random):
+            batches = shuffled_batches(examples, schedule.batch_frames, random)
+            for number, batch in enumerate(batches):
+                done = (epoch + (number + 0.5) / len(batches)) / epochs
+                totals[epoch] += take_step(
+                    batch, schedule.learning_rate * rise_and_fall(done, _WARM_UP)
+                )
+            losses = totals[epoch, 1:] / totals[epoch, 0]
+            log.info(
+                "epoch %d of %d: loss %.4f a frame, side loss %.4f", epoch + 1, epochs, *losses
+            )
+    for number, (frames, crf, phones) in enumerate(totals, 1):
+        curves.record("loss a frame", crf / frames, "epoch", number)
+        curves.record("phone detector's loss a frame", phones / frames, "epoch", number)
+    return {name: each.numpy() for name, each in objective.with_pairs_completed(weights).items()}

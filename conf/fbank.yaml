@@ -1,0 +1,2 @@
+# Log mel filter banks, as the neural system takes them.
+num-mel-bins: 40
