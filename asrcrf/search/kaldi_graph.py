@@ -19,14 +19,14 @@ from asrcrf.search.transition_ids import KaldiIds
 
 def graph_of_hclg(fst: Fst, hmms: HmmSet, transition_weights: np.ndarray) -> Graph:
     """Paths score as in `fst` once `transition_weights` are added. Words count from 0, not 1."""
-    ids = KaldiIds(hmms).of_transition
-    if (highest := fst.arcs["input"].max(initial=0)) > ids.max():
+    ids = KaldiIds(hmms)
+    ids.require_expressible()
+    transition = ids.transition
+    if (highest := fst.arcs["input"].max(initial=0)) >= len(transition):
         raise InputError(
-            f"it has the transition id {highest}, but the model's end at {ids.max()}; "
+            f"it has the transition id {highest}, but the model's end at {len(transition) - 1}; "
             "give the graph that was made for this model"
         )
-    # Any one of the transitions that share an id can stand for it.
-    transition = np.unique(ids, return_index=True)[1]
     leaves, enters = hmms.transitions[transition].T
     hmm = hmms.transition_hmm[transition]
     marks = hmms.variants[hmms.hmm_variant[hmm], 1] if len(hmms.variants) else 0 * hmm

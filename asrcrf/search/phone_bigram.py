@@ -10,6 +10,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from asrcrf.search.arcs import NONE, WORD_BEGIN, WORD_END, Arc, arc_columns, arc_table, end_node
+from asrcrf.search.topology import HmmSet
 
 
 def estimate_bigram(phones: int, strings: Iterable[np.ndarray]) -> np.ndarray:
@@ -21,6 +22,12 @@ def estimate_bigram(phones: int, strings: Iterable[np.ndarray]) -> np.ndarray:
     novelty = np.maximum(np.count_nonzero(counts, axis=1, keepdims=True), 1)
     smoothed = counts + novelty * unigram / unigram.sum()
     return np.log(smoothed / smoothed.sum(axis=1, keepdims=True))
+
+
+def bigram_of_paths(hmms: HmmSet, paths: Iterable[np.ndarray]) -> np.ndarray:
+    """Estimate it from the arcs of alignments."""
+    entered = (hmms.phones_entered(path["label"]) for path in paths)
+    return estimate_bigram(len(hmms.phones), (phones[phones != NONE] for phones in entered))
 
 
 def phone_loop(phones: int) -> np.ndarray:
@@ -39,20 +46,21 @@ def phone_loop(phones: int) -> np.ndarray:
     )
 
 
-def restrict_loop(phones: int, transcript: np.ndarray) -> np.ndarray:
+def restrict_loop(phones: int, transcript: np.ndarray, marked: bool = False) -> np.ndarray:
     """The paths of `phone_loop` that an acyclic phone graph allows, each exactly once.
 
     Two choices of variants may give the same phones. Counting both could make a transcript more
-    likely than all strings together, so a node here is a set of the transcript's nodes.
+    likely than all strings together, so a node here is a set of the transcript's nodes. If
+    `marked`, the marks are kept, and a phone in another position counts as another phone.
     """
     edge, end = phones, end_node(transcript)
     leaving = defaultdict(list)
-    for source, target, label in transcript[["source", "target", "label"]].tolist():
-        leaving[source].append((label, target))
+    for source, target, label, marks in transcript[["source", "target", "label", "marks"]].tolist():
+        leaving[source].append((label, marks * marked, target))
 
     def closure(nodes: list[int]) -> tuple[int, ...]:
         for node in nodes:
-            nodes.extend(target for label, target in leaving[node] if label == NONE)
+            nodes.extend(target for label, _, target in leaving[node] if label == NONE)
         return tuple(sorted(set(nodes)))
 
     start, finish = (closure([0]), edge), ((end + 1,), edge)
@@ -61,16 +69,16 @@ def restrict_loop(phones: int, transcript: np.ndarray) -> np.ndarray:
         nodes, _ = state = pending.pop()
         onward = defaultdict(list)
         for node in nodes:
-            for label, target in leaving[node]:
+            for label, marks, target in leaving[node]:
                 if label != NONE:
-                    onward[label].append(target)
-        for phone, targets in onward.items():
-            steps.append((state, following := (closure(targets), phone)))
+                    onward[label, marks].append(target)
+        for (phone, marks), targets in onward.items():
+            steps.append((state, marks, following := (closure(targets), phone)))
             if following not in seen:
                 seen.add(following)
                 pending.append(following)
         if end in nodes:
-            steps.append((state, finish))
+            steps.append((state, 0, finish))
 
     number = {state: place for place, state in enumerate([*sorted(seen), finish])}
     return arc_table(
@@ -78,7 +86,8 @@ def restrict_loop(phones: int, transcript: np.ndarray) -> np.ndarray:
             number[state],
             number[following],
             label=NONE if following == finish else following[1],
+            marks=marks,
             feature=state[1] * (phones + 1) + following[1],
         )
-        for state, following in steps
+        for state, marks, following in steps
     )

@@ -14,6 +14,7 @@ from asrcrf.data.transition_model import Hmm, HmmState, TransitionModel
 from asrcrf.errors import InputError
 from asrcrf.search.arcs import NONE
 from asrcrf.search.context import number_rows
+from asrcrf.search.paths import Spans
 from asrcrf.search.topology import HmmSet
 
 # Kaldi's graphs scale the choice between staying and leaving by this, and other choices by 1.
@@ -51,6 +52,11 @@ class KaldiIds:
             and np.array_equal(ways_out, ways_out[examples][triple_of_state])
         )
 
+    @cached_property
+    def transition(self) -> np.ndarray:
+        """By id, one of the transitions that have it."""
+        return np.unique(self.of_transition, return_index=True)[1]
+
     def require_expressible(self) -> None:
         if not self.is_expressible:
             raise InputError(
@@ -59,14 +65,35 @@ class KaldiIds:
             )
 
     def of_frames(self, transitions: np.ndarray) -> np.ndarray:
-        """The ids of whole phones, given the transition that follows each frame.
+        """The ids of whole phones, given the transitions along a path through them.
 
         As in Kaldi's own files, the way out of a state is written before its self-loops.
         """
-        ids = self.of_transition[transitions]
+        ids = self.of_transition[transitions[transitions != NONE]]
+        ids = ids[ids > 0]
         is_loop = self._is_loop[ids]
         visit = np.cumsum(~is_loop) - ~is_loop
         return ids[np.argsort(2 * visit + is_loop, kind="stable")]
+
+    def phones_of(self, ids: np.ndarray) -> Spans:
+        """The phones of an alignment, whether self-loops come after the way out or before it."""
+        if not (len(ids) and ids.min() > 0 and ids.max() < len(self.transition)):
+            raise InputError(f"expected transition ids from 1 to {len(self.transition) - 1}")
+        transitions, is_loop = self.transition[ids], self._is_loop[ids]
+        triple = self._triple_of_id[ids - 1]
+        changes = np.append(True, triple[1:] != triple[:-1])
+        is_reordered = not is_loop[changes].any()
+        begins_visit = ~is_loop if is_reordered else np.append(True, ~is_loop[:-1])
+        exits = self.hmms.transitions[transitions[~is_loop], 1] == NONE
+        visits = np.flatnonzero(begins_visit)
+        if len(visits) != len(exits) or not exits[-1] or (changes & ~begins_visit).any():
+            raise InputError("it is no path through the model's HMMs")
+        starts = visits[np.append(True, exits[:-1])]
+        phones = self.hmms.hmm_phone[self.hmms.transition_hmm[transitions]]
+        ends = np.append(starts[1:], len(ids))
+        if not np.array_equal(phones, np.repeat(phones[starts], ends - starts)):
+            raise InputError("it is no path through the model's HMMs")
+        return Spans(phones[starts], starts, ends)
 
     def weights(self, log_probability: np.ndarray) -> np.ndarray:
         """The transition weights that, times SELF_LOOP_SCALE, are those of Kaldi's graphs."""

@@ -24,6 +24,7 @@ _TAIL = np.dtype(
         ("score", np.float64),  # from here to the end of the utterance
         ("language", np.float64),  # the LM's part of it, as far as `target`
         ("target", np.int64),  # the lattice node at the end of the word
+        ("trail", np.int64),  # if traced: the first of the linked transitions that lead there
         ("word", np.int32),
         ("next_word", np.int32),
     ]
@@ -39,6 +40,7 @@ class WordArcs(NamedTuple):
     frames: np.ndarray
     score: np.ndarray
     language: np.ndarray  # the part of `score` that comes from `language_weights`
+    transitions: np.ndarray  # if traced: the one that follows each frame, arc after arc
 
 
 def word_arcs(
@@ -49,18 +51,23 @@ def word_arcs(
     scale: float,
     states: Trellis,
     beam: float,
+    traced: bool = False,
 ) -> WordArcs:
     """The words on paths within `beam` of the best. There are none if no path reached the end."""
     graph.check(weights, scores)
     graph.check(language_weights, scores)
     if len(states.first) != len(scores) + 2 or states.node.max() >= len(graph.column):
         raise ValueError("the trellis is from another search")
-    table = np.empty((0, len(WordArcs._fields)))
+    table, links = np.empty((0, len(WordArcs._fields))), np.empty((0, 2), np.int64)
     if len(states.score) and states.node[-1] == len(graph.column) - 1:
         structure = graph.first_arc, graph.arcs, graph.column
         scaled = scale * np.ascontiguousarray(scores, np.float64)
-        table = _sweep(*structure, weights, language_weights, scaled, states, float(beam))
-    return WordArcs(*table[:, :4].T.astype(np.int32), *table[:, 4:].T)
+        scored = weights, language_weights, scaled
+        table, links = _sweep(*structure, *scored, states, float(beam), traced)
+    source, target, word, frames = table[:, :4].T.astype(np.int32)
+    score, language, trails = table[:, 4:].T
+    transitions = _follow(links, trails.astype(np.int64), frames.sum()) if traced else frames[:0]
+    return WordArcs(source, target, word, frames, score, language, transitions)
 
 
 @kernel
@@ -73,7 +80,8 @@ def _sweep(
     scores: np.ndarray,
     states: Trellis,
     beam: float,
-) -> np.ndarray:
+    traced: bool,
+) -> tuple[np.ndarray, np.ndarray]:
     frames, nodes = len(scores), len(column)
     floor = states.score[-1] - beam - 1e-6
     # Two frames are live at a time, told apart by parity. A node's tails are `tails[begin:end]`.
@@ -83,7 +91,8 @@ def _sweep(
     in_word = np.zeros(nodes, np.bool_)
     # For the junctions of this frame that are lattice nodes: the one tail that leads to each.
     stub_of, stubs = np.full(nodes, NONE), np.empty(room // _MOST_TAILS, _TAIL)
-    found = [(0.0, 0.0, 0.0, 0.0, 0.0, 0.0)][:0]
+    found = [(0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0)][:0]
+    links = [(NONE, NONE)]  # A transition, and the place of the next. Place 0 ends every trail.
     lattice_nodes = [(frames, 0.0)]  # Each one's time, and its best score to the end.
     offered = tails[-1]
 
@@ -94,6 +103,7 @@ def _sweep(
             if t == frames and node == nodes - 1:
                 offered.score, offered.language, offered.target = 0.0, 0.0, _END
                 offered.word = offered.next_word = NONE
+                offered.trail = 0
                 filled = _keep(tails, first, filled)
             for place in range(first_arc[2 * node + (t == frames)], first_arc[2 * node + 2]):
                 arc = arcs[place]
@@ -119,6 +129,10 @@ def _sweep(
                         )
                         offered.target, offered.next_word = tail.target, tail.next_word
                         offered.word = tail.word if arc.word == NONE else arc.word
+                        offered.trail = tail.trail
+                        if traced and column[node] != NONE:
+                            offered.trail = len(links)
+                            links.append((np.int64(arc.label), tail.trail))
                         filled = _keep(tails, first, filled)
             begin[now, node], end[now, node] = first, filled
         for node in states.node[states.first[t] : states.first[t + 1]]:
@@ -127,7 +141,17 @@ def _sweep(
             begin[1 - now, node] = end[1 - now, node] = 0
 
     _add_node(tails[begin[0, 0] : end[0, 0]], 0, lattice_nodes, found, stubs[0])
-    return np.array(found)
+    return np.array(found), np.array(links)
+
+
+@kernel
+def _follow(links: np.ndarray, trails: np.ndarray, frames: int) -> np.ndarray:
+    transitions, filled = np.empty(frames, np.int32), 0
+    for place in trails:
+        while place and filled < frames:
+            transitions[filled], place = links[place, 0], links[place, 1]
+            filled += 1
+    return transitions
 
 
 @kernel
@@ -155,6 +179,7 @@ def _add_node(
     for tail in tails:
         end_time, rest = lattice_nodes[tail.target]
         where = float(source), float(tail.target), float(tail.word), float(end_time - time)
-        found.append((*where, tail.score - rest, tail.language))
+        found.append((*where, tail.score - rest, tail.language, float(tail.trail)))
     stub.score, stub.language, stub.target, stub.word = best.score, 0.0, source, NONE
+    stub.trail = 0
     stub.next_word = best.next_word if best.word == NONE else best.word

@@ -81,11 +81,14 @@ def normalise(
     delta_order: Annotated[int, Option("highest derivative; 0 for none", 0, 9)] = 2,
     delta_window: Annotated[int, Option("frames on each side of a derivative", 1, 99)] = 2,
     stack: Annotated[int, Option("frames to join into one, for a lower frame rate", 1, 9)] = 1,
+    lone: Annotated[
+        bool, Option("treat each utterance as a saved model treats a file by an unknown speaker")
+    ] = False,
 ) -> FeatureStream:
     """Normalise features by speaker or utterance, and append derivatives.
 
-    `data` names the speakers. For a dev or test set, give the normalised training features as
-    `like`: their settings and their prior then stand in for the options.
+    `data` names the speakers, and the result remembers them. For a dev or test set, give the
+    normalised training features as `like`: their settings and prior then stand in for the options.
     """
     if like is not None:
         steps = _remaining_steps(feats, like)
@@ -97,7 +100,12 @@ def normalise(
             steps.insert(0, Normalisation(by=by, norm_vars=norm_vars, prior_frames=prior_frames))
         if stack > 1:
             steps.append(Stack(frames=stack))
-    return apply_to_corpus(feats, data, steps, learns_prior=like is None)
+    if lone:
+        if like is None:
+            raise InputError("`lone` needs the training set's statistics; give it as `like`")
+        return replace(transform_all(feats, steps, {}), speakers={key: key for key in feats})
+    stream = apply_to_corpus(feats, data, steps, learns_prior=like is None)
+    return replace(stream, speakers=_speakers(feats, data)) if data else stream
 
 
 def apply_to_corpus(
@@ -147,7 +155,8 @@ def _apply(step: Step, feats: FeatureStream) -> FeatureStream:
                 raise InputError(f"utterance {key} has no feature frames; leave it out")
             yield key, step.apply(matrix)
 
-    return FeatureStream(entries(), FrontEnd.from_settings(feats.settings).then(step).to_settings())
+    settings = FrontEnd.from_settings(feats.settings).then(step).to_settings()
+    return replace(feats, entries=entries(), settings=settings)
 
 
 def _remaining_steps(feats: Features, like: Features) -> list[Step]:

@@ -16,6 +16,7 @@ from asrcrf.data.matrices import read_matrix
 from asrcrf.data.tables import read_lines, write_lines
 from asrcrf.errors import InputError, unknown
 from asrcrf.features.corpus import Intake
+from asrcrf.features.extraction import Extraction
 from asrcrf.features.front_end import FrontEnd
 from asrcrf.features.options import FbankOptions, MelOptions, MfccOptions, PlpOptions
 from asrcrf.features.steps import Deltas, Moments, Normalisation, Splice, Step, Transform
@@ -28,7 +29,7 @@ Made = TypeVar("Made")
 
 _KINDS = (MfccOptions, PlpOptions, FbankOptions)
 _KALDI_RATE = 16000
-_OURS_ALONE = ("seed", "pitch", "vtln_warp")
+_INCIDENTAL = ("seed", "vtln_warp")
 
 
 def read_front_end(folder: Path, config: Path | None) -> FrontEnd:
@@ -67,14 +68,17 @@ def write_front_end(folder: Path, front_end: FrontEnd) -> None:
             (folder / "final.mat").write_bytes(tokens.content)
         case _:
             options = {}
-    if not options or (extraction and (not isinstance(extraction, MelOptions) or extraction.pitch)):
+    if not options or (extraction and not _kaldi_can_extract(extraction)):
         log.warning(
             "Kaldi's scripts cannot make this model's features; write them to an archive with "
             "`asrcrf model-feats`"
         )
     elif extraction:
-        names = [field.name for field in fields(extraction) if field.name not in _OURS_ALONE]
-        options[f"{extraction.kind}.conf"] = {name: getattr(extraction, name) for name in names}
+        options[f"{extraction.kind}.conf"] = {
+            field.name: getattr(extraction, field.name)
+            for field in fields(extraction)
+            if getattr(extraction, field.name) != field.default and field.name not in _INCIDENTAL
+        }
     for name, values in options.items():
         lines = (f"--{key.replace('_', '-')}={_spelt(value)}" for key, value in values.items())
         write_lines(folder / name, lines if name.endswith(".conf") else [" ".join(lines)])
@@ -92,6 +96,14 @@ def with_prior(front_end: FrontEnd, cmvn_scp: Path, frames: float) -> FrontEnd:
     moments = reduce(add, (Moments(each[0, -1], each[:, :-1]) for each in statistics))
     steady = replace(front_end.steps[0], prior_frames=frames).with_prior(moments)
     return replace(front_end, steps=(steady, *front_end.steps[1:]))
+
+
+def _kaldi_can_extract(extraction: Extraction) -> bool:
+    return (
+        isinstance(extraction, MelOptions)
+        and not (extraction.pitch or extraction.htk_mode)
+        and (extraction.use_power or isinstance(extraction, FbankOptions))
+    )
 
 
 def _read_extraction(config: Path) -> MelOptions:

@@ -79,14 +79,13 @@ def import_kaldi(
     _check_dimension(exp, model)
     if silence_probability is None and (lexicon := exp.lang_file("L.fst", lang)):
         silence_probability = read_silence_probability(lexicon)
-    model = replace(
+    return replace(
         model,
         silence=_silence(silence, exp.lang_file(SILENCE_FILE, lang), model.hmms.phones),
         silence_probability=(
             _SILENCE_PROBABILITY if silence_probability is None else silence_probability
         ),
     )
-    return model
 
 
 def import_kaldi_graph(

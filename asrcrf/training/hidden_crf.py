@@ -12,6 +12,7 @@ from asrcrf.models.gaussians import Gaussians
 from asrcrf.models.shares import Shares
 from asrcrf.options import Option
 from asrcrf.parallel import sum_in_order
+from asrcrf.search.phone_bigram import bigram_of_paths
 from asrcrf.training.examples import Example, align, pieces
 from asrcrf.training.optimisers import Stopping, lbfgs
 from asrcrf.training.sequence_loss import SequenceLoss
@@ -31,11 +32,18 @@ class HiddenCrfSchedule(BatchSchedule):
     scale: Annotated[
         float, Option("factor on the HMM's acoustic weights; 1 keeps its posteriors", 0.001, 1)
     ] = 0.1
+    scale_on: Annotated[
+        Literal["gaussians", "states"],
+        Option("with states, the result keeps an HMM's scale, as an existing decoder expects"),
+    ] = "gaussians"
+    keep_transitions: Annotated[
+        bool, Option("leave the HMM's transition weights, which an existing Kaldi graph holds")
+    ] = False
     margin: Annotated[float, Option("head start of a rival for each frame that differs", 0, 10)] = (
         0.3
     )
     dropout: Annotated[float, Option("share of inputs hidden, for 20 frames at a time", 0, 1)] = 0.1
-    beam: Annotated[float, Option("for the sums over paths", 5)] = 15.0
+    beam: Annotated[float, Option("for the sums over paths", 5)] = 10.0
 
 
 class HiddenCrfObjective:
@@ -48,6 +56,8 @@ class HiddenCrfObjective:
         references: Mapping[str, np.ndarray],
         *,
         scale: float,
+        scale_on: str = "gaussians",
+        keep_transitions: bool = False,
         margin: float = 0.0,
         dropout: float = 0.0,
         least_share: float = 0.0,
@@ -57,7 +67,10 @@ class HiddenCrfObjective:
         self._hmm, self._loss, self._references = hmm, loss, references
         self._scale, self._margin = scale, margin
         self._dropout, self._least_share = dropout, least_share
-        self._whitened, self._shape = Whitened(gaussians, scale), gaussians.weights.shape
+        self._transition_step = 0.0 if keep_transitions else _TRANSITION_STEP
+        # The scale goes into the weights, or else stays outside each state's sum.
+        self._inner, self._outer = (scale, 1.0) if scale_on == "gaussians" else (1.0, scale)
+        self._whitened, self._shape = Whitened(gaussians, self._inner), gaussians.weights.shape
         self._cuts = np.cumsum([gaussians.weights.size, len(hmm.transitions)])
         self.size = int(self._cuts[-1]) + hmm.phone_bigram.size
 
@@ -66,9 +79,9 @@ class HiddenCrfObjective:
         return replace(
             self._hmm,
             scorer=self._whitened.gaussians(moments),
-            transitions=self._scale * (self._hmm.transitions + _TRANSITION_STEP * transitions),
+            transitions=self._inner * (self._hmm.transitions + self._transition_step * transitions),
             phone_bigram=self._hmm.phone_bigram + self._scale * _BIGRAM_STEP * bigram,
-            acoustic_scale=1.0,
+            acoustic_scale=self._outer,
         )
 
     def measure(
@@ -80,9 +93,12 @@ class HiddenCrfObjective:
         if self._dropout:
             _drop_inputs(expanded, self._dropout, np.random.default_rng(seed))
         scores = gaussians.score_expanded(expanded)
+        if self._outer != 1:
+            scores *= self._outer
+            model = replace(model, transitions=self._outer * model.transitions)
         loss = self._loss.of_batch(model, examples, scores, self._references, self._margin)
         moments = gaussians.statistics(expanded, Shares.above(self._least_share, loss.scores))
-        return loss.value, moments, loss.transitions, loss.bigram
+        return loss.value, self._outer * moments, loss.transitions, loss.bigram
 
     def gradient(
         self, offsets: np.ndarray, moments: np.ndarray, transitions: np.ndarray, bigram: np.ndarray
@@ -90,7 +106,7 @@ class HiddenCrfObjective:
         """Carry the gradient of `measure` back to the offsets."""
         moments = self._whitened.gradient(self._parts(offsets)[0], moments)
         moments[:, 0] *= _OCCUPANCY_STEP
-        steps = self._scale * _TRANSITION_STEP, self._scale * _BIGRAM_STEP
+        steps = self._scale * self._transition_step, self._scale * _BIGRAM_STEP
         return np.concatenate([moments.ravel(), steps[0] * transitions, steps[1] * bigram])
 
     def _parts(self, offsets: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -108,16 +124,22 @@ def train_hidden_crf(
     schedule: HiddenCrfSchedule,
 ) -> AcousticModel:
     """`perturbed` holds other versions of the examples' frames, to train on in turn."""
+    paths = list(align(hmm, examples))
     references = {
         example.id: example.graph.columns_along(path)
-        for example, path in zip(examples, align(hmm, examples), strict=True)
+        for example, path in zip(examples, paths, strict=True)
     }
+    if not np.ptp(hmm.phone_bigram):  # An imported model comes without one.
+        hmm = replace(hmm, phone_bigram=bigram_of_paths(hmm.hmms, paths))
+    loss.narrow_to(examples)
     stochastic = schedule.optimizer == "adam"
     objective = HiddenCrfObjective(
         hmm,
         loss,
         references,
         scale=schedule.scale,
+        scale_on=schedule.scale_on,
+        keep_transitions=schedule.keep_transitions,
         margin=schedule.margin,
         dropout=schedule.dropout if stochastic else 0.0,
         least_share=2e-3 if stochastic else 1e-5,
@@ -125,12 +147,12 @@ def train_hidden_crf(
     if stochastic:
         offsets = minimise_by_batches(objective, examples, perturbed, schedule)
     else:
-        full_batch = partial(_full_batch, objective, examples, schedule.l2)
+        full_batch = partial(full_batch, objective, examples, schedule.l2)
         offsets = lbfgs(full_batch, np.zeros(objective.size), Stopping(schedule.epochs)).weights
     return objective.model(offsets)
 
 
-def _full_batch(
+def full_batch(
     objective: HiddenCrfObjective, examples: Sequence[Example], l2: float, offsets: np.ndarray
 ) -> tuple[float, np.ndarray]:
     model = objective.model(offsets)

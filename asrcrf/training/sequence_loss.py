@@ -8,9 +8,12 @@ import numpy as np
 from asrcrf.models.acoustic import AcousticModel
 from asrcrf.search.forward_backward import Posteriors, forward_backward
 from asrcrf.search.graph import Graph, expand
-from asrcrf.search.phone_bigram import phone_loop, restrict_loop
+from asrcrf.search.hmm_loop import hmm_loop
+from asrcrf.search.phone_bigram import restrict_loop
 from asrcrf.search.topology import HmmSet
 from asrcrf.training.examples import Example, spans
+
+_TRANSCRIPT_BEAM = 15.0  # At least. Its graph is small, and its best path may be far behind.
 
 
 class Loss(NamedTuple):
@@ -31,10 +34,16 @@ class SequenceLoss:
 
     def __init__(self, hmms: HmmSet, beam: float) -> None:
         self._hmms, self._beam = hmms, beam
-        self.all_strings = expand(phone_loop(len(hmms.phones)), hmms)
+        self.all_strings = hmm_loop(hmms)
 
     def transcript_graph(self, phone_arcs: np.ndarray) -> Graph:
-        return expand(restrict_loop(len(self._hmms.phones), phone_arcs), self._hmms)
+        hmms = self._hmms
+        return expand(restrict_loop(len(hmms.phones), phone_arcs, len(hmms.variants) > 0), hmms)
+
+    def narrow_to(self, examples: Sequence[Example]) -> None:
+        """With word positions, most HMMs serve no transcript. Spare the sums those."""
+        if len(self._hmms.variants):
+            self.all_strings = hmm_loop(self._hmms, [example.graph for example in examples])
 
     def sum_rivals(self, transcript: Graph, weights: np.ndarray, scores: np.ndarray) -> Posteriors:
         """Sum over the paths of `all_strings` that compete with `transcript`: here, all of them."""
@@ -52,7 +61,7 @@ class SequenceLoss:
         weights = self.all_strings.weigh(transitions, bigram)
         free = self.sum_rivals(transcript, weights, scores + margins)
         weights = transcript.weigh(transitions, bigram)
-        clamped = forward_backward(transcript, weights, scores, self._beam)
+        clamped = forward_backward(transcript, weights, scores, max(self._beam, _TRANSCRIPT_BEAM))
         counts = np.zeros(len(transitions)), np.zeros(len(bigram))
         self.all_strings.tally(free.arcs, *counts)
         transcript.tally(-clamped.arcs, *counts)

@@ -173,7 +173,7 @@ def test_lattice_paths_are_paths_of_the_graph_and_include_the_best(seed):
         if node == 0:
             yield round(score, 5), round(language, 5), timed
         for _, target, word, frames, more, more_language in (
-            row for row in zip(*arcs, strict=True) if row[0] == node
+            row for row in zip(*arcs[:-1], strict=True) if row[0] == node
         ):
             said = ((word, time, time + frames),) * int(word != NONE)
             yield from walk(
