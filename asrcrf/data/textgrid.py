@@ -17,15 +17,10 @@ from asrcrf.data.streams import open_file, open_output
 from asrcrf.errors import InputError
 
 _DECIMALS = 6  # Of seconds: finer than a sample, and coarser than the error of start + duration.
-_VALUE = re.compile(
-    r"""
-      "(?P<string>(?:[^"]|"")*+)"
-    | (?<![^\s=])(?P<number>[-+]?(?:\d++\.?\d*+|\.\d++)(?:[eE][-+]?\d++)?)(?![^\s!])
-    | <(?P<flag>exists|absent)>
-    | !.*
-    """,
-    re.VERBOSE,
-)
+_COMMENT = r'(?:[^"!<0-9+.\[-]++|\[[^\]\n]*+\]|!.*)*+'
+_NUMBER = _COMMENT + r"([-+]?(?:[0-9]++\.?[0-9]*+|\.[0-9]++)(?:[eE][-+]?[0-9]++)?)(?![^\s!])"
+_STRING = _COMMENT + r'"([^"]*+(?:""[^"]*+)*+)"'
+_FLAG = _COMMENT + "<(exists|absent)>"
 
 
 class Interval(NamedTuple):
@@ -52,14 +47,14 @@ class TextGrid:
     tiers: tuple[Tier, ...]
 
 
-def read_textgrid(path: Path) -> TextGrid:
-    values = _Values(path)
+def read_textgrid(path: Path | str) -> TextGrid:
+    values = _Values(Path(path))
     if not values.string("the file type").startswith("ooTextFile"):
         raise values.error("the file type ooTextFile")
     if values.string("the object class") != "TextGrid":
         raise values.error("the object class TextGrid")
     start, end = values.time("the start time"), values.time("the end time")
-    has_tiers = values.take("flag", "<exists>") == "exists"
+    has_tiers = values.take(_FLAG, "<exists>") == "exists"
     tiers = [_read_tier(values) for _ in range(values.count("tiers") if has_tiers else 0)]
     values.expect_end()
     return TextGrid(start, end, tuple(tiers))
@@ -141,42 +136,48 @@ class _Values:
     def __init__(self, path: Path) -> None:
         self._path = path
         self._text = _read_text(path)
-        self._matches = (match for match in _VALUE.finditer(self._text) if match.lastgroup)
-        self._latest: re.Match[str] | None = None
+        self._latest = self._next = 0  # Places in the text.
 
-    def take(self, kind: str, what: str) -> str:
-        self._latest = next(self._matches, None)
-        if self._latest is None or self._latest.lastgroup != kind:
+    def take(self, pattern: str, what: str) -> str:
+        self._latest = self._next
+        if not (match := re.compile(pattern).match(self._text, self._next)):
             raise self.error(what)
-        return self._latest[kind]
+        self._next = match.end()
+        return match[1]
 
     def string(self, what: str) -> str:
-        return self.take("string", f"{what} in double quotes").replace('""', '"')
+        return self.take(_STRING, f"{what} in double quotes").replace('""', '"')
 
-    def time(self, what: str, earliest: float = -math.inf) -> float:
-        seconds = float(self.take("number", what)) + 0.0  # The sum turns -0 into 0.
-        if not (math.isfinite(seconds) and seconds >= earliest):
-            raise self.error(what)
-        return seconds
+    def time(self, what: str) -> float:
+        return float(self.take(_NUMBER, what)) + 0.0  # The sum turns -0 into 0.
 
     def count(self, of_what: str) -> int:
-        digits = self.take("number", f"the number of {of_what}")
-        if not digits.isdigit() or len(digits) > 9:
-            raise self.error(f"the number of {of_what}")
-        return int(digits)
+        return int(self.take(_COMMENT + r"([0-9]{1,9})(?![^\s!])", f"the number of {of_what}"))
+
+    def entries(self, count: int, times: int, tier: str) -> Iterator[Interval]:
+        """Each has `times` times and a label. A whole entry is matched at once, for speed."""
+        entry, text = re.compile(_NUMBER * times + _STRING).match, self._text
+        for _ in range(count):
+            self._latest = self._next
+            if match := entry(text, self._next):
+                start, end = float(match[1]) + 0.0, float(match[times]) + 0.0
+            if not (match and -math.inf < start <= end < math.inf):
+                form = "a time" if times == 1 else "a start, an end not before it,"
+                raise self.error(f"{form} and a label in the tier {tier!r}")
+            self._next = match.end()
+            yield Interval(start, end, match[times + 1].replace('""', '"'))
 
     def expect_end(self) -> None:
-        self._latest = next(self._matches, None)
-        if self._latest:
-            raise self.error("the end of the file, going by the sizes given")
+        self.take(_COMMENT + r"(\Z)", "the end of the file, going by the sizes given")
 
     def error(self, expected: str) -> InputError:
-        place, found = "", "the end of the file"
-        if self._latest:
-            line = self._text.count("\n", 0, self._latest.start()) + 1
-            place, found = f", line {line}", repr(self._latest[0][:40])
+        comment = re.compile(_COMMENT).match(self._text, self._latest)
+        place = comment.end() if comment else self._latest
+        line = self._text.count("\n", 0, place) + 1
+        rest = " ".join(self._text[place : place + 200].split())
+        found = repr(rest[:40]) if rest else "the end of the file"
         return InputError(
-            f"{self._path}{place}: expected {expected}, but found {found}; "
+            f"{self._path}, line {line}: expected {expected}, but found {found}; "
             "save the TextGrid from Praat as a text file"
         )
 
@@ -204,9 +205,5 @@ def _read_tier(values: _Values) -> Tier:
     name = values.string("the name of a tier")
     values.time(f"the start of tier {name!r}")
     values.time(f"the end of tier {name!r}")
-    intervals = []
-    for _ in range(values.count(f"entries in tier {name!r}")):
-        start = values.time(f"a time in tier {name!r}")
-        end = start if is_points else values.time(f"an end time from {start:g} up", start)
-        intervals.append(Interval(start, end, values.string(f"a label in tier {name!r}")))
-    return Tier(name, tuple(intervals), is_points)
+    count = values.count(f"entries in tier {name!r}")
+    return Tier(name, tuple(values.entries(count, 1 if is_points else 2, name)), is_points)

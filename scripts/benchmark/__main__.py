@@ -12,7 +12,7 @@ from pathlib import Path
 
 import asrcrf
 
-PARTS = ("features", "scoring", "recipes", "phones", "chain", "lattices", "rescoring")
+PARTS = ("features", "scoring", "corpora", "recipes", "phones", "chain", "lattices", "rescoring")
 
 
 def main() -> None:

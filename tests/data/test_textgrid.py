@@ -75,8 +75,8 @@ def test_any_tokens_give_intervals_that_praat_accepts_and_lose_no_label():
     [
         ("size = 6", "size = 999999999", "found the end of the file"),
         ("size = 6", "size = 5", "line 36: expected the end of the file"),
-        ("xmax = 0.3", "xmax = 0.05", "line 21: expected an end time from 0.1 up"),
-        ("xmax = 0.3", "xmax = 0,3", "line 22: expected an end time"),
+        ("xmax = 0.3", "xmax = 0.05", "line 20: expected a start, an end not before it"),
+        ("xmax = 0.3", "xmax = 0,3", "line 20: expected a start, .* found '0.1 xmax = 0,3"),
         ('"TextGrid"', '"Pitch 1"', "expected the object class TextGrid"),
         ('File type = "ooTextFile"', "ooBinaryFile", "binary form"),
     ],
