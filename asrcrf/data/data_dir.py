@@ -119,7 +119,8 @@ def _source(table: Path, line: Line) -> Source:
 
 
 def _sources(table: Path, lines: Mapping[str, Line], problems: list[str]) -> dict[str, Source]:
-    sources, refused = {}, []
+    sources = {}
+    refused: list[str] = []
     for key, line in lines.items():
         try:
             sources[key] = _source(table, line)

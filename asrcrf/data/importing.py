@@ -12,8 +12,9 @@ from asrcrf.errors import InputError
 log = logging.getLogger(__name__)
 
 AUDIO_SUFFIXES = (".wav", ".flac", ".sph", ".ogg", ".opus", ".mp3", ".aif", ".aiff")
-# What a table cannot hold in a field, and what would lead a file of that name to another folder.
-_UNFIT_FOR_IDS = re.compile(r"^\.+|[\s/\\\x00-\x1f\ufeff\ud800-\udfff]+")
+_UNFIT_FOR_TABLES = re.compile(r"[\x00-\x1f\ufeff\ud800-\udfff]")
+# Spaces too, and what would lead a file of that name to another folder.
+_UNFIT_FOR_IDS = re.compile(rf"^\.+|(?:[\s/\\]|{_UNFIT_FOR_TABLES.pattern})+")
 
 
 class Ids:
@@ -58,6 +59,12 @@ def imported_corpus(utterances: Iterable[Utterance]) -> Corpus:
     corpus = Corpus(tuple(utterances))
     if not corpus:
         raise InputError("there are no utterances to import; check the input and the options")
+    if garbled := [
+        f"{each.id} ({each.source}): U+{ord(found[0]):04X}"
+        for each in corpus.utterances
+        if (found := _UNFIT_FOR_TABLES.search(" ".join(each.words or ())))
+    ]:
+        raise InputError(itemize("these transcripts hold control characters; remove them", garbled))
     transcribed, silent = corpus.split(
         {each.id for each in corpus.utterances if each.words is None}
     )

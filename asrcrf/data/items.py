@@ -36,8 +36,10 @@ def read_items(path: Path | str) -> Items:
             weights[name] = weights.get(name, 0.0) + weight
         items.features[-1].append(weights)
         items.labels[-1].append(label)
-    if not items.labels:
-        raise InputError(f"{path} is empty; write an item to a line")
+    if not any(map(any, items.features)):
+        raise InputError(
+            f"{path} has no attributes; write `LABEL NAME...` lines, with tabs between"
+        )
     return items
 
 

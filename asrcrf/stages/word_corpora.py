@@ -1,12 +1,13 @@
 """Stages that make a user's own data directories ready for training."""
 
 import logging
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Annotated, NamedTuple
 
 from asrcrf.data.audio import MAX_RATE, MIN_RATE
-from asrcrf.data.corpus import Corpus, Segment, Utterance, check_corpus
+from asrcrf.data.corpus import Corpus, Extent, Segment, Utterance, check_corpus
 from asrcrf.data.data_dir import Survey
 from asrcrf.data.lexicon import Lexicon
 from asrcrf.data.ngram import SENTENCE_MARKS, NgramModel
@@ -79,14 +80,14 @@ def prepare_words(
             f"oov names {oov}, which the lexicon lacks; add a line such as `{oov} SPN`"
         )
     surveys = {"train": _survey(train), "dev": _survey(dev)}
-    _, problems = check_sets(surveys, lexicon, channel=channel, rate=sample_frequency)
+    extents, problems = check_sets(surveys, lexicon, channel=channel, rate=sample_frequency)
     problems += language_problems(lexicon, lm) if lm else []
     _report([*problems, *_word_problems(surveys, lexicon, oov), *_leaks("dev", dev, train)])
 
     rate = sample_frequency or train.utterances[0].rate
-    if rate is None and (stored := _stored_rate(train)) > _HIGHEST_USEFUL_RATE:
+    if rate is None and _stored_rate(train) > _HIGHEST_USEFUL_RATE:
         rate = _HIGHEST_USEFUL_RATE
-        log.log(NOTE, "audio at %d Hz is resampled to %d; see sample-frequency", stored, rate)
+    _tell_of_resampling(extents, rate)
     return TrainAndDev(
         _settled(_pronounceable(train, lexicon, oov), rate, channel), _settled(dev, rate, channel)
     )
@@ -105,7 +106,7 @@ def prepare_test(
     It is a stage apart so that no model depends on the test set.
     """
     surveys = {"test": _survey(data)}
-    _, problems = check_sets(surveys, lexicon, channel=channel, rate=sample_frequency)
+    extents, problems = check_sets(surveys, lexicon, channel=channel, rate=sample_frequency)
     rate = sample_frequency or like.utterances[0].rate
     settled = _settled(data, rate, channel)
     _report([*problems, *_word_problems(surveys, lexicon, ""), *_leaks("test", settled, like)])
@@ -115,6 +116,7 @@ def prepare_test(
             f"test is at {own} Hz, but train is at {trained} Hz; "
             "convert the audio, or name a sample-frequency to resample to"
         )
+    _tell_of_resampling(extents, rate)
     return settled
 
 
@@ -126,6 +128,20 @@ def _stored_rate(corpus: Corpus) -> int:
     """That of the first utterance's file, which in a checked corpus stands for all."""
     (extent,) = check_corpus(Corpus(corpus.utterances[:1]), channel=0).values()
     return extent.rate
+
+
+def _tell_of_resampling(extents: Mapping[str, Mapping[str, Extent]], rate: int | None) -> None:
+    stored = Counter(extent.rate for each in extents.values() for extent in each.values())
+    for own, count in sorted(stored.items()):
+        told = (
+            f"{count} utterances of {' and '.join(extents)} are resampled from {own} to {rate} Hz"
+        )
+        if rate and own < rate:
+            log.warning(
+                "%s, so they lack the top of the band; consider sample-frequency=%d", told, own
+            )
+        elif rate and own > rate:
+            log.log(NOTE, "%s", told)
 
 
 def _word_problems(surveys: Mapping[str, Survey], lexicon: Lexicon, oov: str) -> Iterator[Problem]:
