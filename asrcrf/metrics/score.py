@@ -1,8 +1,10 @@
 """Error rates: total errors over total reference tokens, from one alignment per utterance."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from functools import cached_property
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -58,7 +60,7 @@ class Score:
 
     @property
     def tokens(self) -> int:
-        return int(self._utterance_tokens.sum())
+        return int(self.utterance_tokens.sum())
 
     @property
     def rate(self) -> float | None:
@@ -68,21 +70,26 @@ class Score:
     @cached_property
     def interval(self) -> tuple[float, float] | None:
         """The 95% bootstrap interval of the rate, or None where the data cannot give one."""
-        return bootstrap_interval(self.utterance_errors, self._utterance_tokens, self.seed)
+        return bootstrap_interval(self.utterance_errors, self.utterance_tokens, self.seed)
 
     @property
     def utterance_errors(self) -> np.ndarray:
         return self.counts[:, [SUBSTITUTION, DELETION, INSERTION]].sum(axis=1)
 
     @property
-    def _utterance_tokens(self) -> np.ndarray:
+    def utterance_tokens(self) -> np.ndarray:
         return self.counts[:, [CORRECT, SUBSTITUTION, DELETION]].sum(axis=1)
 
-    def alignments(self) -> Iterator[tuple[str, list[AlignedPair]]]:
-        """Yield each id with its pairs of reference and hypothesis tokens. None is a gap."""
-        edits, offsets = self._edits
-        for index, utterance in enumerate(self.references):
-            said, heard = iter(self.references[utterance]), iter(self.hypotheses[utterance])
+    def alignments(
+        self, places: Iterable[int] | None = None
+    ) -> Iterator[tuple[str, list[AlignedPair]]]:
+        """Yield each id with its pairs of reference and hypothesis tokens. None is a gap.
+
+        `places` picks some of the utterances.
+        """
+        (edits, offsets), ids = self._edits, list(self.references)
+        for index in range(len(ids)) if places is None else places:
+            said, heard = iter(self.references[ids[index]]), iter(self.hypotheses[ids[index]])
             pairs = [
                 (
                     None if edit == INSERTION else next(said),
@@ -90,7 +97,20 @@ class Score:
                 )
                 for edit in edits[offsets[index] : offsets[index + 1]].tolist()
             ]
-            yield utterance, pairs
+            yield ids[index], pairs
+
+    @cached_property
+    def confusions(self) -> Counter[AlignedPair]:
+        """How often each pair of different tokens is aligned. None is a gap."""
+        edits, _ = self._edits
+
+        def wrong(side: Mapping[str, tuple[str, ...]], gap: int) -> np.ndarray:
+            column = np.full(len(edits), None)
+            column[edits != gap] = np.fromiter(chain.from_iterable(side.values()), object)
+            return column[edits != CORRECT]
+
+        said, heard = wrong(self.references, INSERTION), wrong(self.hypotheses, DELETION)
+        return Counter(zip(said, heard, strict=True))
 
     def summary(self) -> dict[str, Any]:
         """Return the totals and how they were reached, as plain values for JSON."""
@@ -126,7 +146,7 @@ def score(
         heading = "these hypotheses have no reference; check that both sides are of the same set"
         raise InputError(itemize(heading, unknown))
     utterances = sorted(references)
-    return Score(
+    result = Score(
         normalisation.apply_to_all({key: references[key] for key in utterances}),
         normalisation.apply_to_all({key: hypotheses.get(key, ()) for key in utterances}),
         tuple(key for key in utterances if key not in hypotheses),
@@ -135,3 +155,9 @@ def score(
         unit,
         seed,
     )
+    if convention == "positions":
+        said, heard = result.references, result.hypotheses
+        if unlike := [key for key in utterances if len(said[key]) != len(heard[key])]:
+            heading = "to be compared by position, these need as many labels as their references"
+            raise InputError(itemize(heading, unlike))
+    return result

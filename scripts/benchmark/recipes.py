@@ -49,6 +49,7 @@ def _an4(corpus: Path, folder: Path) -> Iterator[Row]:
     )
     again = run(f"{recipe} --system hcrf --out two", folder)
     yield "The same again, with nothing to do", again.cpu, *_ALONE
+    yield "`asrcrf report` on that run", run(f"{ASRCRF} report two", folder).cpu, *_ALONE
 
     audio = shlex.quote(str(min(corpus.glob("wav/an4_clstk/*/cen1*"))))
     lone = min(run(f"{ASRCRF} transcribe two/models/hcrf {audio}", folder) for _ in range(3))

@@ -110,3 +110,12 @@ def test_each_utterance_has_sclites_counts(published, name):
     ours = dict(zip(result.references, result.counts.tolist(), strict=True))
     assert expected
     assert expected.items() <= ours.items()
+
+
+def test_confusions_count_the_wrong_pairs_of_the_alignments():
+    result = score(
+        {"u": ["a", "b", "c"], "v": [], "w": ["b", "d"], "x": ["e"]},
+        {"u": ["a", "x", "c"], "v": ["y"], "w": ["x", "d"], "x": []},
+    )
+    assert result.confusions == {("b", "x"): 2, (None, "y"): 1, ("e", None): 1}
+    assert list(result.alignments([2])) == [("w", [("b", "x"), ("d", "d")])]

@@ -7,6 +7,9 @@ from dataclasses import replace
 import pytest
 
 from asrcrf.cli import main
+from asrcrf.data.speakers import read_speakers
+from asrcrf.data.tables import read_table
+from asrcrf.metrics.edits import count_errors
 from asrcrf.pipeline.report import page
 from asrcrf.pipeline.summary import Summary
 from asrcrf.pipeline.workspace import Workspace
@@ -30,7 +33,7 @@ def test_the_page_has_the_figures_that_can_be_counted_by_hand(run, tmp_path):
     assert list(found) == ["results", "errors", "time"]
     assert "bad dev 58.33" in found["results"] and "good dev 8.33" in found["results"]
     # `good` wins all six utterances: 2 / 2**6.
-    assert "good −50.0 p = 0.031" in found["results"]
+    assert "good −50.00 p = 0.031" in found["results"]
     assert "e inserted 0 1" in found["errors"]
     assert "u4 2 errors in 4 words a b x c d – e Errors of bad : 4" in found["errors"]
     assert "u0" not in found["errors"]
@@ -104,6 +107,34 @@ def test_a_run_from_audio_shows_dev_and_never_test(spoken):
     for curve in ("hmm log-likelihood a frame", "detectors loss a frame", "crf loss a frame"):
         assert curve in found["curves"]
     assert "test0" not in (spoken / "report.html").read_text(encoding="utf-8")
+
+
+def test_each_speakers_rate_can_be_recounted(spoken):
+    ref, speakers = (
+        read_table(spoken / "scores/hmm/dev/ref.txt"),
+        read_speakers(spoken.parent / "dev"),
+    )
+    hypotheses = [read_table(spoken / f"scores/{name}/dev/hyp.txt") for name in ("hmm", "crf")]
+    for speaker in set(speakers.values()):
+        keys = [key for key in ref if speakers[key] == speaker]
+        tokens = sum(len(ref[key]) for key in keys)
+        errors = [sum(count_errors(ref[key], hyp[key]) for key in keys) for hyp in hypotheses]
+        rates = " ".join(f"{100 * count / tokens:.1f}" for count in errors)
+        assert f" {tokens} {rates} " in sections(spoken)["errors"]
+
+
+def test_a_classifiers_segments_are_shown_by_utterance(tmp_path):
+    for name, labels in {"ref": "abc", "hyp": "axc"}.items():
+        lines = (f"u-1 1 {start} 1 {label}\n" for start, label in enumerate(labels))
+        (tmp_path / f"{name}.ctm").write_text("".join(lines))
+    (tmp_path / "r.yaml").write_text(
+        "stages: {dev: {op: score-segments, in: {ref: ./ref.ctm, hyp: ./hyp.ctm}}}\n"
+        "systems: {one: {model: dev, dev: dev}}"
+    )
+    assert main(["run", str(tmp_path / "r.yaml"), "--out", str(tmp_path / "out")]) == 0
+    found = sections(tmp_path / "out")
+    assert "Phone classification" in found["results"]
+    assert "u-1 1 error in 3 phones a b x c" in found["errors"]
 
 
 def test_awkward_ids_write_nothing_outside_the_folder(spoken):

@@ -47,7 +47,7 @@ def drawing(dev: DevSet, key: str) -> Drawing | None:
         for folder in dev.run.sources(system, "LatticeSet"):
             if is_lattice_store(folder / "lattices") and (model / "rescorer.json").is_file():
                 lattices = read_lattice_store(folder / "lattices")
-                if lattices.index.keys() <= dev.leading.keys() and key in lattices.index:
+                if lattices.index.keys() <= dev.tokens.keys() and key in lattices.index:
                     return lay_out(lattices.select([lattices.index[key]]), load_weights(model)[1])
     return None
 

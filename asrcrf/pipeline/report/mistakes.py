@@ -3,12 +3,12 @@
 import heapq
 import statistics
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from itertools import chain, groupby
 from typing import NamedTuple
 
 from asrcrf.metrics.score import AlignedPair
-from asrcrf.pipeline.report.dev_set import Alignments, DevSet
+from asrcrf.pipeline.report.dev_set import DevSet
 
 _CONFUSIONS, _SPEAKERS, _UTTERANCES = 12, 20, 6
 _MATRIX_TOKENS = range(3, 66)
@@ -37,7 +37,7 @@ class Speaker(NamedTuple):
 
 class Speakers(NamedTuple):
     worst: list[Speaker]
-    count: int
+    in_all: int
 
 
 class Column(NamedTuple):
@@ -64,20 +64,17 @@ class Utterance(NamedTuple):
 
 def confusions(dev: DevSet) -> list[Confusion]:
     """The leader's commonest errors, and how often each system makes them."""
-    counts = {name: _error_counts(alignments) for name, alignments in dev.alignments.items()}
     return [
-        Confusion(*pair, [count[pair] for count in counts.values()])
-        for pair, _ in counts[dev.leader.name].most_common(_CONFUSIONS)
+        Confusion(*pair, [score.confusions[pair] for score in dev.scores.values()])
+        for pair, _ in dev.scores[dev.leader.name].confusions.most_common(_CONFUSIONS)
     ]
 
 
 def confusion_matrix(dev: DevSet) -> Matrix | None:
     """For phones and other small sets of labels."""
-    if dev.task.unit == "word":
-        return None
-    counts = _error_counts(dev.leading)
+    counts = dev.scores[dev.leader.name].confusions
     tokens = sorted(filter(None, set(chain.from_iterable(counts))))
-    if len(tokens) not in _MATRIX_TOKENS:
+    if dev.task.unit == "word" or len(tokens) not in _MATRIX_TOKENS:
         return None
     place = {token: number for number, token in enumerate([*tokens, None])}
     cells = [(place[said], place[heard], count) for (said, heard), count in counts.items()]
@@ -86,50 +83,49 @@ def confusion_matrix(dev: DevSet) -> Matrix | None:
 
 def by_speaker(dev: DevSet) -> Speakers | None:
     """None unless there are several speakers, and fewer than utterances."""
-    groups: dict[str, list[str]] = {}
-    for key in dev.leading if dev.speakers else ():
-        groups.setdefault(dev.speakers[key], []).append(key)
-    if not 1 < len(groups) < len(dev.leading):
+    if not dev.speakers:
         return None
 
-    def pairs(alignments: Alignments, speaker: str) -> Iterable[AlignedPair]:
-        return chain.from_iterable(alignments[key] for key in groups[speaker])
+    def summed(by_utterance: dict[str, int]) -> Counter[str]:
+        totals: Counter[str] = Counter()
+        for key, count in by_utterance.items():
+            totals[dev.speakers[key]] += count
+        return totals
 
-    sizes = {name: size for name in groups if (size := _tokens(pairs(dev.leading, name)))}
-
-    def rate(alignments: Alignments, speaker: str) -> float:
-        return 100 * _errors(pairs(alignments, speaker)) / sizes[speaker]
-
+    sizes = +summed(dev.tokens)  # A speaker with no tokens has no rate.
+    if not 1 < len(sizes) < len(dev.tokens):
+        return None
+    errors = {system: summed(counts) for system, counts in dev.errors.items()}
+    leading = errors[dev.leader.name]
     worst = [
-        Speaker(name, sizes[name], [rate(each, name) for each in dev.alignments.values()])
-        for name in heapq.nlargest(_SPEAKERS, sizes, key=lambda name: rate(dev.leading, name))
+        Speaker(name, sizes[name], [100 * each[name] / sizes[name] for each in errors.values()])
+        for name in heapq.nlargest(_SPEAKERS, sizes, key=lambda name: leading[name] / sizes[name])
     ]
-    return Speakers(worst, len(sizes)) if worst else None
+    return Speakers(worst, len(sizes))
 
 
 def worst_utterances(dev: DevSet) -> list[Utterance]:
     """Those with the most errors. Of two with as many, the shorter is the worse."""
-    badness = {key: (_errors(pairs), -len(pairs)) for key, pairs in dev.leading.items()}
-    keys = heapq.nlargest(_UTTERANCES, badness, key=badness.__getitem__)
-    return [utterance(dev, key) for key in keys if badness[key][0]]
+    errors = dev.errors[dev.leader.name]
+    keys = heapq.nlargest(_UTTERANCES, errors, key=lambda key: (errors[key], -dev.tokens[key]))
+    return [utterance(dev, key) for key in keys if errors[key]]
 
 
-def typical_utterance(dev: DevSet) -> str | None:
+def typical_utterance(dev: DevSet) -> str:
     """One of the usual length, with an error if any has one."""
-    sizes = {key: size for key, pairs in dev.leading.items() if (size := _tokens(pairs))}
-    if not sizes:
-        return None
+    errors = dev.errors[dev.leader.name]
+    sizes = {key: size for key, size in dev.tokens.items() if size}
     usual = statistics.median(sizes.values())
-    return min(sizes, key=lambda key: (not _errors(dev.leading[key]), abs(sizes[key] - usual)))
+    return min(sizes, key=lambda key: (not errors[key], abs(sizes[key] - usual)))
 
 
 def utterance(dev: DevSet, key: str) -> Utterance:
     attempts = {
-        name: Attempt(name, _errors(alignments[key]), _columns(alignments[key]))
-        for name, alignments in dev.alignments.items()
+        system: Attempt(system, errors[key], _columns(dev.alignment(system, key)))
+        for system, errors in dev.errors.items()
     }
     leader = attempts.pop(dev.leader.name)
-    return Utterance(key, _tokens(dev.leading[key]), leader, list(attempts.values()))
+    return Utterance(key, dev.tokens[key], leader, list(attempts.values()))
 
 
 def _columns(pairs: Sequence[AlignedPair]) -> list[Column]:
@@ -158,15 +154,3 @@ def _edit(said: str | None, heard: str | None) -> str:
     if heard is None:
         return "deletion"
     return "correct" if said == heard else "substitution"
-
-
-def _error_counts(alignments: Alignments) -> Counter[AlignedPair]:
-    return Counter(pair for pairs in alignments.values() for pair in pairs if pair[0] != pair[1])
-
-
-def _errors(pairs: Iterable[AlignedPair]) -> int:
-    return sum(said != heard for said, heard in pairs)
-
-
-def _tokens(pairs: Iterable[AlignedPair]) -> int:
-    return sum(said is not None for said, _ in pairs)

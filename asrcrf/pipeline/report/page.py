@@ -12,7 +12,7 @@ from asrcrf.pipeline.report import comparison, lattice, mistakes, sound, trainin
 from asrcrf.pipeline.report.axes import ticks
 from asrcrf.pipeline.report.dev_set import DevSet
 from asrcrf.pipeline.report.stored_run import StoredRun
-from asrcrf.pipeline.summary import Summary, Task
+from asrcrf.pipeline.summary import Summary
 
 Part = TypeVar("Part")
 
@@ -27,7 +27,8 @@ class Page:
 
     def html(self) -> str:
         summary, run, tasks = self._summary, self._run, self._summary.tasks
-        dev_sets = self._each("the error analysis", partial(DevSet, run), _with_dev(tasks))
+        with_dev = [task for task in tasks if task.leader]
+        dev_sets = self._each("the error analysis", partial(DevSet, run), with_dev)
         analyses = self._each("the error analysis", self._analysis, dev_sets)
         parts = {
             "comparisons": self._each("a comparison", partial(comparison.compare, run), tasks),
@@ -56,8 +57,7 @@ class Page:
         return self._attempt("the audio", sound.clips, analysis["dev"], keys) or {}
 
     def _example(self, dev: DevSet) -> dict[str, Any] | None:
-        if (key := mistakes.typical_utterance(dev)) is None:
-            return None
+        key = mistakes.typical_utterance(dev)
         picture = self._attempt("the spectrogram", sound.picture, dev, key)
         tiers = picture and self._attempt("the boundaries", sound.tiers, dev, key)
         drawing = self._attempt("the lattice", lattice.drawing, dev, key)
@@ -86,10 +86,6 @@ class Page:
         return [part for item in items if (part := self._attempt(what, make, item))]
 
 
-def _with_dev(tasks: list[Task]) -> list[Task]:
-    return [task for task in tasks if task.leader]
-
-
 def _environment() -> jinja2.Environment:
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).parent / "templates"),
@@ -101,12 +97,16 @@ def _environment() -> jinja2.Environment:
     environment.globals["ticks"] = ticks
     environment.filters |= {
         "px": lambda value: f"{value:.1f}",
-        "fixed": lambda value, places=1: "–" if value is None else f"{value:,.{places}f}",
-        "signed": lambda value, places=1: f"{value:+.{places}f}".replace("-", "−"),
+        "fixed": _fixed,
+        "signed": lambda value: f"{value:+.2f}".replace("-", "−"),
         "short": lambda value: f"{value:g}".replace("-", "−"),
         "cut": _cut,
     }
     return environment
+
+
+def _fixed(value: float | None, places: int = 1) -> str:
+    return "–" if value is None else f"{value:,.{places}f}"
 
 
 def _cut(text: str, letters: float = 60) -> str:

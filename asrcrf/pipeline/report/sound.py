@@ -1,7 +1,7 @@
 """Utterances to listen to, and one to look at: its spectrogram, boundaries and posteriors."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -11,12 +11,14 @@ from asrcrf.data.audio import Audio
 from asrcrf.data.ctm import Token
 from asrcrf.data.shards import Features
 from asrcrf.errors import InputError
+from asrcrf.features.steps import affine
 from asrcrf.models.detectors import Detectors
 from asrcrf.models.frame_crf import DetectorScorer
 from asrcrf.pipeline.report.dev_set import DevSet
 from asrcrf.pipeline.report.media import at_speech_rate, mp3_uri, png_uri
+from asrcrf.recognition.recognizer import Recognizer
 from asrcrf.recognition.saved import load_recognizer
-from asrcrf.stages.fitting import require_fit
+from asrcrf.stages.fitting import brought_to
 
 PICTURE_SECONDS = 5.0
 _CLIP_SECONDS = 20.0
@@ -87,22 +89,29 @@ def tiers(dev: DevSet, key: str) -> Tiers | None:
     system = next(filter(dev.run.is_frame_crf, systems), systems[0])
     recognizer = load_recognizer(dev.run.folder / system.model)
     model, shift = recognizer.model, recognizer.model.front_end.frame_shift
-    for features in map(Features, dev.run.sources(system, "Features", "FeatureStream")):
-        try:
-            require_fit(model, features)
-        except InputError:
-            continue
-        if key in features:
-            break
-    else:
+    stored = map(Features, dev.run.sources(system, "Features", "FeatureStream"))
+    if (frames := _frames(recognizer, stored, key)) is None:
         return None
-    frames = features[key][: math.ceil(_DECODED_SECONDS / shift)]
-    words = recognizer.timed_words(frames) if recognizer.language else ()
+    words = recognizer.timed_words(frames) if recognizer.words != model.hmms.phones else ()
     tracks = []
     if isinstance(model.scorer, DetectorScorer):
         tracks = _tracks(model.scorer.detectors, frames, math.ceil(PICTURE_SECONDS / shift))
     phones = recognizer.timed_phones(frames)
     return Tiers(system.name, _shown(words), _shown(phones), tracks, shift)
+
+
+def _frames(recognizer: Recognizer, stored: Iterable[Features], key: str) -> np.ndarray | None:
+    """From the first of `stored` that has the utterance and suits the model."""
+    length = math.ceil(_DECODED_SECONDS / recognizer.model.front_end.frame_shift)
+    for features in stored:
+        try:
+            frames = brought_to(recognizer.model, features)[key][:length]
+        except (InputError, KeyError):
+            continue
+        if recognizer.model.adapter is None:
+            return frames
+        return affine(recognizer.speaker_transforms({key: frames}, {})[key], frames)
+    return None
 
 
 def _tracks(detectors: Detectors, frames: np.ndarray, length: int) -> list[Track]:
