@@ -15,6 +15,8 @@ vars:
   alignment: {default: hidden, choices: [hidden, given], help: "how `crf` is trained"}
   attributes: {default: "", help: "english or mandarin, for detectors of attributes in `crf`"}
   attribute-table: {default: "", help: a table of phones and attributes of your own}
+  full: {default: "true", choices: ["true", "false"], help: false leaves out triphones and `neural`}
+  pretrained: {default: "", help: "an encoder's folder or hub name, for the system of this name"}
 
 base:
   use: groups/first-passes
@@ -53,8 +55,23 @@ stages:
   scrf-dev: {op: score, in: {ref: checked.dev, hyp: scrf.dev, lexicon: $lexicon}, with: *scoring}
   scrf-test: {op: score, in: {ref: checked-test, hyp: rescored, lexicon: $lexicon}, with: *scoring}
 
+  pretrained:
+    use: groups/pretrained
+    with:
+      train: checked.train
+      dev: checked.dev
+      test: checked-test
+      marks: marks
+      like: hmm
+      weighed: weighed
+    if: $pretrained
+
 systems:
   hmm: hmm-results
   hcrf: hcrf-results
   crf: crf-results
+  tri: tri-results
+  tri-hcrf: tri-hcrf-results
+  neural: {model: neural.model, dev: neural.dev, test: neural.test}
   scrf: {model: two-pass, dev: scrf-dev, test: scrf-test}
+  pretrained: pretrained

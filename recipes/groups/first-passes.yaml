@@ -11,6 +11,7 @@ vars:
   alignment: hidden
   attributes: ""
   attribute-table: ""
+  full: "true"
 
 stages:
   feats: {use: groups/features}
@@ -59,6 +60,27 @@ stages:
       feats: feats
       lexicon: weighed
 
+  tri:
+    op: train-tri
+    in: {init: hmm, data: $train, feats: feats.train, lexicon: $lexicon}
+    if: $full
+  tri-hcrf:
+    op: train-hcrf
+    in:
+      init: tri
+      data: $train
+      feats: feats.train
+      lexicon: $lexicon
+      perturbed: [feats.low, feats.high]
+    preset: tri-hcrf
+  tri-results: {use: groups/evaluate, with: {model: tri, feats: feats, lexicon: weighed}}
+  tri-hcrf-results: {use: groups/evaluate, with: {model: tri-hcrf, feats: feats, lexicon: weighed}}
+
+  neural:
+    use: groups/neural
+    with: {marks: marks, like: hmm, weighed: weighed}
+    if: $full
+
   hmm-phones: {op: phone-detector, in: {model: hmm}}
   crf-phones: {op: phone-detector, in: {model: *crf}}
   biphones: {op: train-hmm-detector, in: {marks: marks, feats: feats.train}}
@@ -90,5 +112,5 @@ stages:
         place: place
         hmm-words: hmm-results.model
         crf-words: crf-results.model
-  heard-dev: {op: listen, in: {ensemble: ensemble, data: $dev, feats: feats.dev}}
-  heard-test: {op: listen, in: {ensemble: ensemble, data: $test, feats: feats.test}}
+  heard-dev: {op: listen, in: {ensemble: ensemble, data: $dev, feats: [feats.dev]}}
+  heard-test: {op: listen, in: {ensemble: ensemble, data: $test, feats: [feats.test]}}

@@ -9,6 +9,7 @@ vars:
   attribute-table: {default: "", help: a table of phones and attributes of your own}
   fine-train: {default: "", help: finer marks of train for the attribute detectors}
   fine-dev: {default: "", help: "the same of dev, for their accuracy"}
+  pretrained: {default: "", help: "an encoder's folder or hub name, for the system of this name"}
 
 stages:
   feats:
@@ -22,6 +23,11 @@ stages:
   hcrf:
     op: train-hcrf
     in: {init: hmm, data: $data.train, feats: feats.train, perturbed: [feats.low, feats.high]}
+  tri: {op: train-tri, in: {init: hmm, data: $data.train, feats: feats.train}}
+  tri-hcrf:
+    op: train-hcrf
+    in: {init: tri, data: $data.train, feats: feats.train, perturbed: [feats.low, feats.high]}
+    preset: tri-hcrf
 
   detectors:
     op: train-detectors
@@ -59,6 +65,31 @@ stages:
   hcrf-results:
     use: groups/evaluate
     with: {model: hcrf, feats: feats, dev: $data.dev, test: $data.test, unit: phone}
+  tri-results:
+    use: groups/evaluate
+    with: {model: tri, feats: feats, dev: $data.dev, test: $data.test, unit: phone}
+  tri-hcrf-results:
+    use: groups/evaluate
+    with: {model: tri-hcrf, feats: feats, dev: $data.dev, test: $data.test, unit: phone}
+
+  neural:
+    use: groups/neural
+    with:
+      train: $data.train
+      dev: $data.dev
+      test: $data.test
+      marks: $data.train-marks
+      unit: phone
+
+  pretrained:
+    use: groups/pretrained
+    with:
+      train: $data.train
+      dev: $data.dev
+      test: $data.test
+      marks: $data.train-marks
+      unit: phone
+    if: $pretrained
 
   hmm-classifier: {op: train-hmm-classifier, in: {marks: $data.train-marks, feats: feats.train}}
   hcrf-classifier:
@@ -76,6 +107,10 @@ systems:
   hmm: hmm-results
   hcrf: hcrf-results
   crf: crf-results
+  tri: tri-results
+  tri-hcrf: tri-hcrf-results
+  neural: {model: neural.model, dev: neural.dev, test: neural.test}
+  pretrained: pretrained
   hmm-classify: hmm-classified
   hcrf-classify: hcrf-classified
 
