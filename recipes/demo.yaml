@@ -12,6 +12,7 @@ base:
     test: demo.test
     lexicon: demo.lexicon
     attributes: english
+    full: "false"
 
 set:
   ngram.order: 2

@@ -5,7 +5,7 @@ file is memory-mapped, and the index cuts it into shards: fixed pieces of work f
 """
 
 import mmap
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from types import MappingProxyType
@@ -27,12 +27,14 @@ class FeatureStream:
     """Arrays by utterance id that are made as they are read, once.
 
     `settings`, and `durations` (the seconds of audio behind each entry, where known) may be
-    filled in along the way, and are complete when `entries` is exhausted.
+    filled in along the way, and are complete when `entries` is exhausted. `speakers` names
+    the speaker of each id, where that is known.
     """
 
     entries: Iterable[tuple[str, np.ndarray]]
     settings: Mapping[str, Any] = field(default_factory=dict)
     durations: Mapping[str, float] = field(default_factory=dict)
+    speakers: Mapping[str, str] = field(default_factory=dict)
 
 
 class Features(Mapping[str, np.ndarray]):
@@ -44,6 +46,7 @@ class Features(Mapping[str, np.ndarray]):
         dimension: the number of columns; 1 for arrays with one value a frame.
         shards: `ids`, cut into runs by their lengths alone.
         settings: how the arrays were made; for features, `FrontEnd.to_settings()`.
+        speakers: by id; empty if they are not known.
     """
 
     def __init__(self, folder: Path) -> None:
@@ -52,6 +55,7 @@ class Features(Mapping[str, np.ndarray]):
         try:
             keys, lengths = index["ids"], arrays["lengths"].tolist()
             self.settings: Mapping[str, Any] = MappingProxyType(index["settings"])
+            self.speakers: Mapping[str, str] = MappingProxyType(index.get("speakers", {}))
             self._frames = _map(folder, _TYPES[index["type"]], (sum(lengths), *index["row_shape"]))
             self.lengths: Mapping[str, int] = MappingProxyType(
                 dict(zip(keys, lengths, strict=True))
@@ -83,7 +87,14 @@ class Features(Mapping[str, np.ndarray]):
 
     def stream(self) -> FeatureStream:
         """The arrays in the order in which they were written."""
-        return FeatureStream(((key, self[key]) for key in self.lengths), self.settings)
+        entries = ((key, self[key]) for key in self.lengths)
+        return FeatureStream(entries, self.settings, speakers=self.speakers)
+
+    def mapped(
+        self, convert: Callable[[str, np.ndarray], np.ndarray], settings: Mapping[str, Any]
+    ) -> "Features":
+        """A view that passes each id and array through `convert`, which keeps their lengths."""
+        return _Mapped(self, convert, settings)
 
     def require_lengths(self, lengths: Mapping[str, int], name: str) -> None:
         """Check that `name`, such as "the alignment", has as many frames for each of its ids."""
@@ -94,6 +105,21 @@ class Features(Mapping[str, np.ndarray]):
                     f"{self.lengths.get(key, 'none')} in {self.folder}; make both from the same "
                     "audio, with the same frame shift"
                 )
+
+
+class _Mapped(Features):
+    def __init__(
+        self,
+        source: Features,
+        convert: Callable[[str, np.ndarray], np.ndarray],
+        settings: Mapping[str, Any],
+    ) -> None:
+        vars(self).update(vars(source))
+        self._source, self._convert, self.settings = source, convert, settings
+        self.dimension = self[self.ids[0]].shape[1]
+
+    def __getitem__(self, key: str) -> np.ndarray:
+        return self._convert(key, self._source[key])
 
 
 def write_features(folder: Path, stream: FeatureStream) -> Features:
@@ -128,6 +154,7 @@ def write_features(folder: Path, stream: FeatureStream) -> Features:
         "type": layout[0],
         "row_shape": layout[1],
         "ids": list(lengths),
+        "speakers": {key: stream.speakers[key] for key in lengths if key in stream.speakers},
     }
     write_stored(folder, "features", index, {"lengths": np.array(list(lengths.values()))})
     return Features(folder)

@@ -110,11 +110,12 @@ def pooled_moments(features: Features, groups: Mapping[str, str]) -> dict[str, M
 def transform_all(
     features: Features, steps: Sequence[Step], moments: Mapping[str, Moments]
 ) -> FeatureStream:
-    """Apply `steps`. A first step that normalises uses the `moments` given for an utterance."""
+    """Apply `steps`. A first step that normalises uses any `moments` given for an utterance."""
     front_end = FrontEnd.from_settings(features.settings).then(*steps)
     shards = map_in_order(partial(_transform_shard, features, steps, moments), features.shards)
     tracked = track(shards, "transform", len(features.shards))
-    return FeatureStream((entry for shard in tracked for entry in shard), front_end.to_settings())
+    entries = (entry for shard in tracked for entry in shard)
+    return FeatureStream(entries, front_end.to_settings(), speakers=features.speakers)
 
 
 def _transform_shard(
@@ -124,7 +125,7 @@ def _transform_shard(
     for key in keys:
         matrix = features[key]
         for position, step in enumerate(steps):
-            if position == 0 and isinstance(step, Normalisation):
+            if position == 0 and isinstance(step, Normalisation) and key in moments:
                 matrix = step.apply_moments(matrix, moments[key])
             else:
                 matrix = step.apply(matrix)

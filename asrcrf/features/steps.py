@@ -70,12 +70,19 @@ class Normalisation(Step):
     prior_variance: Annotated[tuple[float, ...], Option("over the training set")] = ()
 
     def apply(self, features: np.ndarray) -> np.ndarray:
-        moments = Moments.of(features)
-        if self.by == "speaker" and self.prior_mean:
-            mean = np.array(self.prior_mean)
-            sums = np.stack([mean, np.array(self.prior_variance) + mean**2])
-            moments += Moments(self.prior_frames, self.prior_frames * sums)
-        return self.apply_moments(features, moments)
+        return self.apply_moments(features, self._pooled(Moments.of(features)))
+
+    def having_heard(self, moments: Moments) -> "Normalisation":
+        """The step for further recordings of a speaker, of whom this much has been heard."""
+        pooled = self._pooled(moments)
+        return replace(self.with_prior(pooled), prior_frames=float(pooled.count))
+
+    def _pooled(self, moments: Moments) -> Moments:
+        if self.by != "speaker" or not self.prior_mean:
+            return moments
+        mean = np.array(self.prior_mean)
+        sums = np.stack([mean, np.array(self.prior_variance) + mean**2])
+        return moments + Moments(self.prior_frames, self.prior_frames * sums)
 
     def with_prior(self, moments: Moments) -> "Normalisation":
         mean, variance = tuple(moments.mean.tolist()), tuple(moments.variance.tolist())

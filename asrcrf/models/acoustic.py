@@ -8,6 +8,7 @@ import numpy as np
 
 from asrcrf.data.ctm import Token
 from asrcrf.features.front_end import FrontEnd
+from asrcrf.models.gaussians import Gaussians
 from asrcrf.search.graph import Graph
 from asrcrf.search.paths import phone_spans
 from asrcrf.search.topology import HmmSet
@@ -42,6 +43,7 @@ class AcousticModel:
     phone_bigram    see `asrcrf.search.phone_bigram`; a lexicon and a word LM take its place
     silence         the phone that may come between words, with `silence_probability`
     acoustic_scale  what makes the frame and transition scores comparable with an LM's
+    adapter         if there is one, the scorer takes frames that are transformed for their speaker
     """
 
     front_end: FrontEnd
@@ -52,6 +54,7 @@ class AcousticModel:
     silence: str | None
     silence_probability: float
     acoustic_scale: float
+    adapter: "SpeakerAdapter | None" = None
 
     def __post_init__(self) -> None:
         if not (
@@ -61,9 +64,39 @@ class AcousticModel:
             and (self.silence is None or self.silence in self.hmms.phones)
             and np.isfinite(self.transitions).all()
             and np.isfinite(self.phone_bigram).all()
+            and (self.adapter is None or self.adapter.fits(self))
         ):
             raise ValueError("the parts of the acoustic model do not fit one another")
+
+    @property
+    def speech_columns(self) -> np.ndarray:
+        """Whether each column belongs to a phone other than silence."""
+        is_speech = np.array([phone != self.silence for phone in self.hmms.phones])
+        return is_speech[self.hmms.column_phone]
 
     def timed_phones(self, graph: Graph, path: np.ndarray) -> tuple[Token, ...]:
         spans = phone_spans(graph, self.hmms, path)
         return spans.tokens(self.hmms.phones, self.front_end.frame_shift)
+
+
+@dataclass(frozen=True, eq=False)
+class SpeakerAdapter:
+    """What a speaker-adaptive model needs to find a speaker's transform (fMLLR).
+
+    first_pass  an HMM with the same states, for frames that are not transformed yet
+    target      the Gaussians that transformed frames should fit
+    stiffness   (dimension, dimension + 1): how firmly each entry is held to the identity's
+    """
+
+    first_pass: AcousticModel
+    target: Gaussians
+    stiffness: np.ndarray
+
+    def fits(self, model: AcousticModel) -> bool:
+        scorers = model.scorer, self.first_pass.scorer, self.target
+        return bool(
+            len({(scorer.columns, scorer.dimension) for scorer in scorers}) == 1
+            and self.first_pass.transitions.shape == model.transitions.shape
+            and self.stiffness.shape == (self.target.dimension, self.target.dimension + 1)
+            and np.all((self.stiffness > 0) & np.isfinite(self.stiffness))
+        )

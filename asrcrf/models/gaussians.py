@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
+from functools import cached_property
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -73,7 +74,7 @@ class Gaussians:
         return cls(weights.astype(np.float32), first_component, centre, spread)
 
     def to_parts(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
-        return {}, vars(self)
+        return {}, {field.name: getattr(self, field.name) for field in fields(self)}
 
     @classmethod
     def from_parts(cls, settings: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> Self:
@@ -86,6 +87,19 @@ class Gaussians:
         means = first * variances
         log_weights = occupancy[:, 0] + _log_normaliser(means, variances, self.spread)
         return np.exp(log_weights), means, variances
+
+    @property
+    def is_normalised(self) -> bool:
+        """Whether each column is a density, as in an HMM."""
+        totals = np.add.reduceat(self.moments()[0], self.first_component[:-1])
+        return np.allclose(totals, 1, atol=0.01)
+
+    @cached_property
+    def in_frame_units(self) -> tuple[np.ndarray, np.ndarray]:
+        """The means and the precisions of the frames themselves, as float32."""
+        _, means, variances = self.moments()
+        means, variances = self.centre + self.spread * means, self.spread**2 * variances
+        return means.astype(np.float32), (1 / variances).astype(np.float32)
 
     def expand(self, frames: np.ndarray) -> np.ndarray:
         """(frames, dimension) -> rows of [1, z, z^2]."""

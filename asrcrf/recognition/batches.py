@@ -49,7 +49,7 @@ def alignments(
 ) -> Iterator[tuple[Item, Annotation | InputError]]:
     """Transcripts that cannot be used come first, before any audio is read."""
     spellings, words = model.spellings(lexicon), {}
-    for item, found in attempts(lambda item: _words_of(item, spellings, text_tier), items):
+    for item, found in attempts(lambda item: words_of(item, spellings, text_tier), items):
         if isinstance(found, InputError):
             if lexicon is None and model.lexicon is None and item.text is not None:
                 found.add_note("This model knows only phones. To align words, give --lexicon")
@@ -83,7 +83,7 @@ def attempts(
     return track(map_in_order(attempt, items), "recordings", len(items))
 
 
-def _words_of(item: Item, lexicon: Lexicon, text_tier: str | None) -> tuple[str, ...]:
+def words_of(item: Item, lexicon: Lexicon, text_tier: str | None) -> tuple[str, ...]:
     if item.text is None:
         raise InputError(
             f"{item} has no transcript; write one of the same name, "

@@ -13,6 +13,7 @@ from asrcrf.data.audio import Audio
 from asrcrf.data.ctm import Token
 from asrcrf.data.lexicon import Lexicon
 from asrcrf.data.ngram import NgramModel
+from asrcrf.errors import InputError
 from asrcrf.features.steps import affine
 from asrcrf.models.acoustic import AcousticModel
 from asrcrf.models.fmllr import speaker_transforms
@@ -146,7 +147,15 @@ class Recognizer(Transcriber):
     def recognize(self, frames: np.ndarray) -> tuple[str, ...]:
         return self.words_along(self.best_path(self.model.scorer.scores(frames)))
 
+    def require_word_times(self) -> None:
+        if self.has_imported_graph and not len(self.model.hmms.variants):
+            raise InputError(
+                "without word-position-dependent phones, Kaldi's graph does not say where words "
+                "begin; make a graph that does from a lexicon and an LM"
+            )
+
     def timed_words(self, frames: np.ndarray) -> tuple[Token, ...]:
+        self.require_word_times()
         path = self.best_path(self.model.scorer.scores(frames)).arcs
         return word_spans(self.graph, path).tokens(self.words, self.model.front_end.frame_shift)
 

@@ -6,8 +6,8 @@ those from n to the end. For an arc m -> n of weight w:
     alpha[t, n] += alpha[t - 1, m] * w * p[t, column[n]]      if n has a column
     alpha[t, n] += alpha[t, m] * w                            if n is a junction
 
-Each row is divided by its peak, and only the band of nodes within the beam is kept, so a long
-transcript costs time and memory in proportion to its length.
+Each row is divided by its peak, and only the nodes within the beam are visited and kept. So a long
+transcript costs in proportion to its length, and a large graph by the part of it that is alive.
 
 The kernel is written once for two kinds of number. Plain probabilities are several times faster
 and serve whenever the beam fits in a float's range; logarithms serve otherwise.
@@ -17,6 +17,7 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
 
 from asrcrf.compiled import vector_kernel
 from asrcrf.search.graph import Graph
@@ -24,7 +25,8 @@ from asrcrf.search.graph import Graph
 WIDEST_PLAIN_BEAM = 300.0
 _SMALLEST_SAFE = 1e-290
 _QUICK_CELLS = 1 << 22  # Frames times nodes, up to which the full sum costs little.
-_WIDENINGS = (1, 4, 16, 64, 256)
+_WIDENINGS = (2, 4, 16, 64, 256)
+_ONE, _SIX, _LOW_BITS = np.uint64(1), np.uint64(6), np.uint64(63)  # Unsigned, for sets of bits.
 
 
 class Posteriors(NamedTuple):
@@ -41,12 +43,12 @@ def forward_backward(
     """Sum over paths, given arc `weights` and (frames, columns) `scores` in natural log.
 
     Partial paths more than `beam` below the best are dropped. If none then reaches the end, the
-    sum is done again in full or, for a long utterance, first with wider and wider beams.
+    sum is done again with wider and wider beams, and at last in full.
     """
     graph.check(weights, scores)
-    is_long = len(scores) * len(graph.column) > _QUICK_CELLS
-    widths = [beam * factor for factor in _WIDENINGS] if is_long else [beam]
-    for width in sorted({*widths, math.inf}):
+    widest = math.inf if len(scores) * len(graph.column) > _QUICK_CELLS else WIDEST_PLAIN_BEAM
+    wider = [beam * factor for factor in _WIDENINGS if beam * factor <= widest]
+    for width in sorted({beam, *wider, math.inf}):
         if (found := _sum_within(graph, weights, scores, width)).total > -math.inf:
             break
     return found
@@ -120,85 +122,93 @@ def _sum_paths(
     column_posteriors = np.zeros(scores.shape, np.float32)
     arc_counts = np.zeros(len(weights))
 
-    # Row t of alpha covers the nodes from low[t], and lies at alphas[row[t]:row[t + 1]].
-    alphas = np.empty((frames + 1) * min(nodes, 256) + nodes)
+    # Row t of alpha is kept[row[t]:row[t + 1]]: states, then junctions in rising order.
+    kept = np.empty((frames + 1) * min(nodes, 64) + nodes, np.uint32)
+    alphas = np.empty(len(kept))
     row = np.zeros(frames + 2, np.int64)
-    low = np.zeros(frames + 1, np.int64)
     rescale = np.empty(frames + 1)
-    now, later = np.full(nodes, zero), np.full(nodes, zero)
-    now[0] = one
-    first, last = 0, 0
-    total, reached = 0.0, zero
+    sums = np.full(nodes, zero)  # Of what has reached each state in `offered`, or each junction.
+    offered = np.empty(len(targets) + 1, np.uint32)
+    waiting = np.zeros(nodes // 64 + 1, np.uint64)  # A bit for each junction that has a sum.
+    offered[0], sums[0], count = 0, one, np.uint64(1)
+    total = 0.0
 
     for t in range(frames + 1):
-        peak = one if t == 0 else zero
-        if t > 0:
-            for node in range(first, last + 1):
-                if column[node] >= 0:
-                    now[node] = _times(now[node], scores[t - 1, column[node]], logs)
-                    peak = max(peak, now[node])
+        if row[t] + count + nodes > len(kept):
+            kept = np.concatenate((kept, np.empty(len(kept) + int(count), np.uint32)))
+            alphas = np.concatenate((alphas, np.empty(len(alphas) + int(count))))
+        start = end = np.uint64(row[t])
+        peak = zero
+        for place in range(count):
+            node = offered[place]
+            value, sums[node] = sums[node], zero
+            if t > 0:
+                value = _times(value, scores[t - 1, np.uint32(column[node])], logs)
+            alphas[start + place], peak = value, max(peak, value)
         floor = _times(peak, beam, logs)
         if not peak > zero or (logs is None and floor < _SMALLEST_SAFE):
             return -np.inf, column_posteriors, arc_counts
         rescale[t] = _inverse(peak, logs)
         total += _as_log(peak, logs)
-        if row[t] + nodes > len(alphas):
-            alphas = np.concatenate((alphas, np.empty(len(alphas))))
+        for place in range(count):
+            value = alphas[start + place]
+            kept[end], alphas[end] = offered[place], _times(value, rescale[t], logs)
+            end += np.uint64(value > floor)
 
-        low[t] = node = first
-        base = row[t] - first
-        next_first, next_last = nodes, -1
-        while node <= last:
-            value, now[node] = now[node], zero
-            # The end is never pruned: it is only reached by paths that the beam has kept.
-            if value > floor or node == nodes - 1:
-                for arc in range(first_arc[2 * node + 1], first_arc[2 * node + 2]):
-                    target = targets[arc]
-                    now[target] = _plus(now[target], _times(value, weights[arc], logs), logs)
-                    last = max(last, int(target))
-                value = _times(value, rescale[t], logs)
-                for arc in range(first_arc[2 * node], first_arc[2 * node + 1]):
-                    target = targets[arc]
-                    later[target] = _plus(later[target], _times(value, weights[arc], logs), logs)
-                    next_first = min(next_first, int(target))
-                    next_last = max(next_last, int(target))
-            else:
-                value = zero
-            alphas[base + node] = value
-            node += 1
-        row[t + 1] = base + node
-        reached = alphas[base + last] if last == nodes - 1 else zero
-        now, later = later, now
-        first, last = next_first, next_last
+        count, place = np.uint64(0), start
+        word, last_word = np.uint64(len(waiting)), np.uint64(0)
+        while place < end or word <= last_word:
+            if place == end:
+                if not waiting[word]:
+                    word += _ONE
+                    continue
+                junction = (word << _SIX) + trailing_zeros(waiting[word])
+                waiting[word] &= waiting[word] - _ONE
+                value, sums[junction] = sums[junction], zero
+                # The end is never pruned: it is only reached by paths that the beam has kept.
+                if not (value > beam or junction == nodes - 1):
+                    continue
+                kept[end], alphas[end] = junction, value
+                end += _ONE
+            node, value = kept[place], alphas[place]
+            place += _ONE
+            for arc in range(first_arc[2 * node], first_arc[2 * node + 1]):
+                offered[count] = target = targets[arc]
+                count += np.uint64(sums[target] == zero)
+                sums[target] = _plus(sums[target], _times(value, weights[arc], logs), logs)
+            for arc in range(first_arc[2 * node + 1], first_arc[2 * node + 2]):
+                onto = np.uint64(targets[arc])
+                sums[onto] = _plus(sums[onto], _times(value, weights[arc], logs), logs)
+                waiting[onto >> _SIX] |= _ONE << (onto & _LOW_BITS)
+                word, last_word = min(word, onto >> _SIX), max(last_word, onto >> _SIX)
+        row[t + 1] = end
 
+    reached = alphas[row[-1] - 1] if kept[row[-1] - 1] == nodes - 1 else zero
     if not reached > (_SMALLEST_SAFE if logs is None else zero):
         return -np.inf, column_posteriors, arc_counts
 
     # `now` holds beta for this row; `later` holds beta times the frame's score for the next one.
-    now[:] = zero
-    later[:] = zero
+    now, later = np.full(nodes, zero), np.full(nodes, zero)
     for t in range(frames, -1, -1):
-        base, last = row[t] - low[t], low[t] + row[t + 1] - row[t] - 1
-        for node in range(last, low[t] - 1, -1):
-            alpha, beta = alphas[base + node], zero
-            if alpha > zero:
-                if t == frames and node == nodes - 1:
-                    beta = _inverse(reached, logs)
-                for arc in range(first_arc[2 * node], first_arc[2 * node + 1]):
-                    onward = _times(weights[arc], later[targets[arc]], logs)
-                    beta = _plus(beta, onward, logs)
-                    arc_counts[arc] += _as_plain(_times(alpha, onward, logs), logs)
-                for arc in range(first_arc[2 * node + 1], first_arc[2 * node + 2]):
-                    onward = _times(weights[arc], now[targets[arc]], logs)
-                    beta = _plus(beta, onward, logs)
-                    arc_counts[arc] += _as_plain(_times(alpha, onward, logs), logs)
-                if column[node] >= 0:
-                    posterior = _as_plain(_times(alpha, beta, logs), logs)
-                    column_posteriors[t - 1, column[node]] += posterior
-                    score = _times(scores[t - 1, column[node]], rescale[t], logs)
-                    beta = _times(beta, score, logs)
+        for back in range(row[t + 1] - row[t]):
+            place = np.uint64(row[t + 1] - 1 - back)
+            node, alpha = kept[place], alphas[place]
+            beta = _inverse(reached, logs) if t == frames and back == 0 else zero
+            for arc in range(first_arc[2 * node], first_arc[2 * node + 1]):
+                onward = _times(weights[arc], later[targets[arc]], logs)
+                beta = _plus(beta, onward, logs)
+                arc_counts[arc] += _as_plain(_times(alpha, onward, logs), logs)
+            for arc in range(first_arc[2 * node + 1], first_arc[2 * node + 2]):
+                onward = _times(weights[arc], now[targets[arc]], logs)
+                beta = _plus(beta, onward, logs)
+                arc_counts[arc] += _as_plain(_times(alpha, onward, logs), logs)
+            if column[node] >= 0:
+                read = np.uint32(column[node])
+                column_posteriors[t - 1, read] += _as_plain(_times(alpha, beta, logs), logs)
+                beta = _times(beta, _times(scores[t - 1, read], rescale[t], logs), logs)
             now[node] = beta
         if t < frames:
-            later[low[t + 1] : low[t + 1] + row[t + 2] - row[t + 1]] = zero
+            for node in kept[row[t + 1] : row[t + 2]]:
+                later[node] = zero
         now, later = later, now
     return total + _as_log(reached, logs), column_posteriors, arc_counts

@@ -1,42 +1,46 @@
 """Stages that train acoustic models."""
 
-import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from functools import reduce
-from operator import add
 from typing import Annotated
 
 import numpy as np
 
 from asrcrf.data.lexicon import Lexicon
 from asrcrf.data.shards import Features
-from asrcrf.data.tables import itemize
 from asrcrf.data.transcripts import Transcripts
 from asrcrf.errors import InputError
 from asrcrf.features.front_end import FrontEnd
-from asrcrf.features.steps import Moments
+from asrcrf.features.steps import affine
 from asrcrf.models.acoustic import AcousticModel
+from asrcrf.models.fmllr import speaker_transforms
 from asrcrf.models.gaussians import Gaussians
 from asrcrf.options import Option
 from asrcrf.recognition.saved import load_model, save_model
-from asrcrf.search.graph import expand
+from asrcrf.search.graph import Graph, expand
 from asrcrf.search.pronouncing import Pronouncer, phone_lexicon
 from asrcrf.search.topology import HmmSet, left_to_right, monophones
 from asrcrf.stages.artifacts import Codec
+from asrcrf.stages.fitting import (
+    brought_to,
+    require_same_utterances,
+    require_versions,
+    speakers_of,
+    transformed,
+)
 from asrcrf.training import hmm
+from asrcrf.training.aligned import aligned_columns
 from asrcrf.training.examples import Example, align, make_examples
 from asrcrf.training.hidden_crf import HiddenCrfSchedule, train_hidden_crf
-from asrcrf.training.mixtures import flat_gaussians
+from asrcrf.training.mixtures import flat_gaussians_for, flat_transitions
 from asrcrf.training.pronunciations import weigh_variants
 from asrcrf.training.sequence_loss import SequenceLoss
-
-log = logging.getLogger(__name__)
+from asrcrf.training.triphones import TriphoneSchedule, train_triphones
+from asrcrf.training.tying import aligned_contexts
 
 ACOUSTIC_MODEL = Codec(load=load_model, save=save_model)
 
 _HMM_ACOUSTIC_SCALE = 0.1
-_FIRST_LOOP_ODDS = 3.0
 
 
 def train_hmm(
@@ -71,6 +75,39 @@ def train_hmm(
     return hmm.train_hmm(flat, word_examples(flat, data, feats, lexicon), schedule)
 
 
+def train_tri(
+    init: AcousticModel,
+    data: Transcripts,
+    feats: Features,
+    lexicon: Lexicon | None = None,
+    *,
+    schedule: TriphoneSchedule,
+) -> AcousticModel:
+    """Train a triphone GMM-HMM with LDA, MLLT and speaker-adaptive training.
+
+    `init` is a GMM-HMM that aligns the speech, such as train-hmm's.
+    """
+    require_hcrf_inputs(init, feats, ())
+    examples = word_examples(init, data, feats, lexicon)
+    contexts = aligned_contexts(init.hmms, examples, list(align(init, examples)))
+    pronouncer, transcripts = _pronounced(init, data, feats, lexicon)
+
+    def graphs_for(hmms: HmmSet) -> dict[str, Graph]:
+        said = set(transcripts.values())
+        graphs = {words: expand(pronouncer.transcript(words), hmms) for words in said}
+        return {key: graphs[words] for key, words in transcripts.items()}
+
+    return train_triphones(
+        init,
+        contexts,
+        [example._replace(frames=feats[example.id]) for example in examples],
+        FrontEnd.from_settings(feats.settings),
+        graphs_for,
+        speakers_of(feats) if schedule.adapt else {},
+        schedule,
+    )
+
+
 def train_hcrf(
     init: AcousticModel,
     data: Transcripts,
@@ -85,8 +122,16 @@ def train_hcrf(
     `perturbed` are other versions of `feats`, such as with a warped frequency axis.
     """
     require_hcrf_inputs(init, feats, perturbed)
-    loss = SequenceLoss(init.hmms, schedule.beam)
+    loss = SequenceLoss(init.hmms, schedule.sum_beam)
     examples = loss_examples(init, loss, data, feats, lexicon)
+    perturbed = [brought_to(init, version) for version in perturbed]
+    if init.adapter:
+        # A speaker's own transform leaves a perturbation in place. No transform is one more.
+        examples, transforms = _adapted(init, examples, feats)
+        perturbed = [
+            *(transformed(each, transforms) for each in perturbed),
+            brought_to(init, feats),
+        ]
     return train_hidden_crf(init, loss, examples, perturbed, schedule)
 
 
@@ -100,13 +145,11 @@ def weigh_lexicon(
 
 def flat_model(feats: Features, hmms: HmmSet) -> AcousticModel:
     """Where training starts: every state has one Gaussian, which fits all frames."""
-    moments = reduce(add, map(Moments.of, feats.values()))
-    loops = hmms.transitions[:, 0] == hmms.transitions[:, 1]
     return AcousticModel(
         FrontEnd.from_settings(feats.settings),
         hmms,
-        flat_gaussians(hmms.columns, moments.mean, np.sqrt(moments.variance)),
-        hmms.normalise(np.where(loops, _FIRST_LOOP_ODDS, 1.0)),
+        flat_gaussians_for(hmms.columns, feats.values()),
+        flat_transitions(hmms),
         np.zeros((len(hmms.phones) + 1,) * 2),
         silence=None,
         silence_probability=0.0,
@@ -119,9 +162,12 @@ def word_examples(
 ) -> list[Example]:
     """Examples whose graphs mark words, for aligning."""
     pronouncer, transcripts = _pronounced(model, data, feats, lexicon)
-    return make_examples(
-        feats, transcripts, lambda words: expand(pronouncer.transcript(words), model.hmms)
+    examples = make_examples(
+        brought_to(model, feats),
+        transcripts,
+        lambda words: expand(pronouncer.transcript(words), model.hmms),
     )
+    return _adapted(model, examples, feats)[0] if model.adapter else examples
 
 
 def loss_examples(
@@ -134,59 +180,35 @@ def loss_examples(
     """Examples whose graphs are part of the loss's graph of all phone strings."""
     pronouncer, transcripts = _pronounced(model, data, feats, lexicon)
     return make_examples(
-        feats, transcripts, lambda words: loss.transcript_graph(pronouncer.transcript(words))
+        brought_to(model, feats),
+        transcripts,
+        lambda words: loss.transcript_graph(pronouncer.transcript(words)),
     )
 
 
 def require_hcrf_inputs(
     init: AcousticModel, feats: Features, perturbed: Sequence[Features]
 ) -> None:
-    if not isinstance(init.scorer, Gaussians) or init.acoustic_scale == 1:
-        raise InputError("`init` is a CRF already; give the GMM-HMM that train-hmm makes")
+    if not isinstance(init.scorer, Gaussians) or not init.scorer.is_normalised:
+        raise InputError("`init` is a CRF already; give a GMM-HMM, such as train-hmm makes")
     require_versions(feats, perturbed)
 
 
-def require_fit(model: AcousticModel, feats: Features) -> None:
-    require_features(model.front_end, model.scorer.dimension, feats)
-
-
-def require_versions(feats: Features, perturbed: Sequence[Features]) -> None:
-    """Check that each of `perturbed` can stand in for `feats`."""
-    for version in perturbed:
-        require_features(FrontEnd.from_settings(feats.settings), feats.dimension, version)
-        version.require_lengths(feats.lengths, "`feats`")
-
-
-def require_features(front_end: FrontEnd, dimension: int, feats: Features) -> None:
-    """An archive does not say how its features were made, so only their width can be checked."""
-    theirs = FrontEnd.from_settings(feats.settings)
-    if front_end.extraction and theirs.extraction:
-        front_end.require_same(theirs)
-    elif (front_end.extraction or theirs.extraction) and feats.dimension == dimension:
-        log.warning(
-            "%s an archive, which does not say how features were made; check that these are "
-            "made as the training features were",
-            "the features come from" if front_end.extraction else "the model was made from",
-        )
-    if feats.dimension != dimension:
-        raise InputError(
-            f"the features have {feats.dimension} dimensions, but the model takes "
-            f"{dimension}; make them as its training features were made"
-        )
-
-
-def require_same_utterances(data: Mapping[str, object], feats: Features) -> None:
-    problems = [f"{key} has no features" for key in data if key not in feats.lengths]
-    problems += [f"{key} has no transcript" for key in feats if key not in data]
-    if problems:
-        heading = "transcripts and features must be of the same utterances; add or remove these"
-        raise InputError(itemize(heading, problems))
+def _adapted(
+    model: AcousticModel, examples: Sequence[Example], feats: Features
+) -> tuple[list[Example], dict[str, np.ndarray]]:
+    """The examples with their frames transformed for their speaker, and those transforms."""
+    assert model.adapter
+    columns = aligned_columns(examples, align(model.adapter.first_pass, examples))
+    frames = {example.id: example.frames for example in examples}
+    transforms = speaker_transforms(model.adapter, frames, columns, speakers_of(feats))
+    moved = [each._replace(frames=affine(transforms[each.id], each.frames)) for each in examples]
+    return moved, transforms
 
 
 def _pronounced(
     model: AcousticModel, data: Transcripts, feats: Features, lexicon: Lexicon | None
 ) -> tuple[Pronouncer, dict[str, tuple[str, ...]]]:
-    require_fit(model, feats)
     require_same_utterances(data, feats)
     phones = model.hmms.phones
     known = lexicon or phone_lexicon(phones)

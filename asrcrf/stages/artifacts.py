@@ -38,12 +38,15 @@ CODECS = {
     "Transcripts": "asrcrf.stages.text_codecs:TRANSCRIPTS",
     "Columns": "asrcrf.stages.chain:COLUMNS",
     "ChainCRF": "asrcrf.stages.chain:CHAIN_CRF",
+    "Examples": "asrcrf.stages.variants:EXAMPLES",
+    "Variant": "asrcrf.stages.variants:VARIANT",
     "Score": "asrcrf.stages.scoring:SCORE",
     "Perplexity": "asrcrf.stages.language:PERPLEXITY",
     "AcousticModel": "asrcrf.stages.acoustic:ACOUSTIC_MODEL",
     "KaldiFolder": "asrcrf.stages.kaldi_models:KALDI_FOLDER",
     "Alignments": "asrcrf.stages.kaldi_tables:ALIGNMENTS",
     "KaldiExport": "asrcrf.stages.kaldi_models:KALDI_EXPORT",
+    "Speech": "asrcrf.stages.adaptation:SPEECH",
     "Detectors": "asrcrf.stages.detectors:DETECTORS",
     "NumpyArchive": "asrcrf.stages.detectors:NUMPY_ARCHIVE",
     "Ensemble": "asrcrf.stages.two_pass:ENSEMBLE",
@@ -103,12 +106,12 @@ def is_kind(name: str) -> bool:
 
 def codec_name(kind: str) -> str:
     """Where the kind's codec is, as `MODULE:NAME`."""
-    entry = find_plugin(ARTIFACTS, kind, CODECS)
+    entry = None if kind in CODECS else find_plugin(ARTIFACTS, kind)
     return f"{entry.module}:{entry.attr}" if entry else CODECS[kind]
 
 
 def codec_of(kind: str) -> Codec:
-    entry = find_plugin(ARTIFACTS, kind, CODECS)
+    entry = None if kind in CODECS else find_plugin(ARTIFACTS, kind)
     if entry is None:
         return pkgutil.resolve_name(CODECS[kind])
     with blaming(entry):

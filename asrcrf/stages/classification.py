@@ -24,12 +24,8 @@ from asrcrf.progress import track
 from asrcrf.recognition.recognizer import Recognizer, phone_recognizer
 from asrcrf.search.segmented import SegmentLoop, states_of
 from asrcrf.search.topology import left_to_right, monophones
-from asrcrf.stages.acoustic import (
-    flat_model,
-    require_fit,
-    require_hcrf_inputs,
-    require_same_utterances,
-)
+from asrcrf.stages.acoustic import flat_model, require_hcrf_inputs
+from asrcrf.stages.fitting import require_fit, require_same_utterances
 from asrcrf.stages.scoring import score
 from asrcrf.training.classification import (
     ClassificationLoss,
@@ -89,7 +85,7 @@ def train_hcrf_classifier(
         )
     model = train_hidden_crf(
         hmm,
-        ClassificationLoss(hmm.hmms, schedule.beam),
+        ClassificationLoss(hmm.hmms, schedule.sum_beam),
         segment_examples(hmm.hmms, feats, segments, priors=True),
         [StretchedFrames(version, segments, states_of(hmm.hmms)) for version in perturbed],
         schedule,

@@ -1,7 +1,7 @@
 """Kaldi's small programs on tables of features. They need no kernel, so they start quickly."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated
 
@@ -29,9 +29,12 @@ class CmvnStats:
     matrices: Mapping[str, np.ndarray]
 
 
-def copy_feats(feats: FeatureStream) -> FeatureStream:
-    """Copy features between archives, scp files and feature folders."""
-    return feats
+def copy_feats(feats: FeatureStream, speakers: Speakers | None = None) -> FeatureStream:
+    """Copy features between archives, scp files and feature folders.
+
+    A folder can remember the `speakers` of an utt2spk, which models that adapt then pool by.
+    """
+    return replace(feats, speakers=speakers) if speakers else feats
 
 
 def feat_to_len(feats: FeatureStream) -> Transcripts:
@@ -87,7 +90,7 @@ def apply_cmvn(
     skipped = [int(column) for column in skip_dims.split(":") if column]
 
     def normalised(key: str, matrix: np.ndarray) -> np.ndarray:
-        name = key if utt2spk is None else utt2spk.get(key)
+        name = key if utt2spk is None else utt2spk.get(key, "")
         if name not in stats.matrices:
             raise InputError(
                 f"utterance {key} has no statistics; give the utt2spk that they were summed by"
@@ -104,7 +107,7 @@ def apply_cmvn(
     def entries() -> Iterator[tuple[str, np.ndarray]]:
         return ((key, normalised(key, matrix)) for key, matrix in feats.entries)
 
-    return FeatureStream(entries()) if norm_means else feats
+    return FeatureStream(entries(), speakers=utt2spk or {}) if norm_means else feats
 
 
 def _statistics(key: str, matrix: np.ndarray) -> np.ndarray:

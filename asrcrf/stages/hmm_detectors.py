@@ -13,8 +13,9 @@ from asrcrf.errors import InputError, unknown
 from asrcrf.models.acoustic import AcousticModel
 from asrcrf.options import Option
 from asrcrf.recognition.recognizer import Recognizer, phone_recognizer
-from asrcrf.stages.acoustic import flat_model, require_fit
+from asrcrf.stages.acoustic import flat_model
 from asrcrf.stages.chain import read_templates
+from asrcrf.stages.fitting import require_fit
 from asrcrf.training.biphones import STATES, Biphones, train_biphones
 from asrcrf.training.hmm import HmmSchedule
 from asrcrf.training.segments import phones_in, segments_of

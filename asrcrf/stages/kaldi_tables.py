@@ -1,5 +1,6 @@
 """Stages that exchange a model's features, log-likelihoods and alignments with Kaldi."""
 
+import logging
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -31,6 +32,8 @@ from asrcrf.stages.features import apply_to_corpus
 from asrcrf.stages.fitting import brought_to
 from asrcrf.training.examples import align
 
+log = logging.getLogger(__name__)
+
 
 @dataclass(frozen=True)
 class Alignments:
@@ -54,7 +57,7 @@ def _load(path: Path) -> Alignments:
     files = sorted(path.glob("ali.*.gz")) if path.is_dir() else [path]
     if not files:
         raise InputError(f"{path} holds no ali.1.gz; give a folder that Kaldi's aligning wrote")
-    if path.is_file() and path.name.endswith("|"):
+    if path.is_file() and path.name.rstrip().endswith("|"):
         raise InputError(f"{path} looks like a command; rename the file")
     return _read_tables(*(f"ark:{file.absolute()}" for file in files))
 
@@ -90,6 +93,8 @@ def model_feats(
 
 def compute_likes(model: AcousticModel, feats: Features) -> FeatureStream:
     """Score every frame against every pdf, unscaled, as gmm-compute-likes does."""
+    if model.adapter:
+        log.warning("the model expects each speaker's fMLLR, which is not applied here")
     feats = brought_to(model, feats)
     scores = track(map_in_order(model.scorer.scores, feats.values()), "scoring", len(feats))
     return FeatureStream(zip(feats, scores, strict=True))

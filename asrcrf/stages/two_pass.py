@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Annotated, NamedTuple
 
 from asrcrf.data.attributes import Shipped, read_attributes
@@ -97,10 +98,7 @@ def syllable_detector(
     vowels: Annotated[tuple[str, ...], Option("the vowels, in place of a table")] = (),
 ) -> Recognizer:
     """Make a recogniser of the lexicon's syllables, under their frequencies in `data`."""
-    if not vowels:
-        table = read_attributes(attributes)
-        rows, height = table.look_up(lexicon.phones), table.classes.index("height")
-        vowels = tuple(phone for phone, row in rows.items() if row[height] != "none")
+    vowels = vowels or read_attributes(attributes).vowels(lexicon.phones)
     spoken = (variant.phones for entry in lexicon.entries.values() for variant in entry)
     syllables = syllabify(spoken, vowels)
     entries = {"_".join(one): (Pronunciation(one),) for cut in syllables.values() for one in cut}

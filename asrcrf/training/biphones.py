@@ -9,14 +9,12 @@ import numpy as np
 
 from asrcrf.models.acoustic import AcousticModel
 from asrcrf.models.gaussians import Gaussians
-from asrcrf.models.shares import Shares
-from asrcrf.parallel import sum_in_order
 from asrcrf.search.arcs import arc_columns
 from asrcrf.search.graph import Graph, expand
 from asrcrf.search.topology import HmmSet, left_to_right, tied_hmms
-from asrcrf.training.examples import Example, make_examples, pieces
+from asrcrf.training.aligned import refit
+from asrcrf.training.examples import make_examples
 from asrcrf.training.hmm import HmmSchedule, train_hmm
-from asrcrf.training.mixtures import reestimate
 from asrcrf.training.segments import Segments, phones_in
 
 STATES = 3
@@ -82,15 +80,9 @@ def train_biphones(
         )
 
     examples = make_examples(frames, {key: each.phones for key, each in segments.items()}, graph_of)
-    gaussians = cast(Gaussians, flat.scorer)
-
-    def gather(piece: list[Example]) -> tuple[np.ndarray]:
-        expanded = gaussians.expand(np.concatenate([example.frames for example in piece]))
-        columns = np.concatenate([biphones.even_columns(segments[each.id]) for each in piece])
-        return (gaussians.statistics(expanded, Shares.whole(columns)),)
-
-    (statistics,) = sum_in_order(gather, pieces(examples))
-    return train_hmm(replace(flat, scorer=reestimate(gaussians, statistics)), examples, schedule)
+    columns = {example.id: biphones.even_columns(segments[example.id]) for example in examples}
+    gaussians = refit(cast(Gaussians, flat.scorer), examples, columns)
+    return train_hmm(replace(flat, scorer=gaussians), examples, schedule)
 
 
 def _pairs(phones: Sequence[str]) -> Iterable[tuple[str, str]]:

@@ -43,7 +43,14 @@ class HiddenCrfSchedule(BatchSchedule):
         0.3
     )
     dropout: Annotated[float, Option("share of inputs hidden, for 20 frames at a time", 0, 1)] = 0.1
-    beam: Annotated[float, Option("for the sums over paths", 5)] = 10.0
+    beam: Annotated[
+        float | None, Option("for the sums over paths; by default 10, or 15 for lbfgs", 5)
+    ] = None
+
+    @property
+    def sum_beam(self) -> float:
+        """Pruning makes the loss jump a little, which a line search minds more than Adam does."""
+        return self.beam or (10.0 if self.optimizer == "adam" else 15.0)
 
 
 class HiddenCrfObjective:
@@ -147,8 +154,8 @@ def train_hidden_crf(
     if stochastic:
         offsets = minimise_by_batches(objective, examples, perturbed, schedule)
     else:
-        full_batch = partial(full_batch, objective, examples, schedule.l2)
-        offsets = lbfgs(full_batch, np.zeros(objective.size), Stopping(schedule.epochs)).weights
+        penalised = partial(full_batch, objective, examples, schedule.l2)
+        offsets = lbfgs(penalised, np.zeros(objective.size), Stopping(schedule.epochs)).weights
     return objective.model(offsets)
 
 

@@ -7,9 +7,8 @@ then meets only its own state's components. A small model trains on a sample of 
 
 import logging
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Annotated, cast
 
 import numpy as np
@@ -22,11 +21,11 @@ from asrcrf.models.shares import Shares
 from asrcrf.options import Option
 from asrcrf.parallel import sum_in_order
 from asrcrf.progress import track
-from asrcrf.search.arcs import NONE
 from asrcrf.search.forward_backward import forward_backward
-from asrcrf.search.phone_bigram import estimate_bigram
+from asrcrf.search.phone_bigram import bigram_of_paths
+from asrcrf.training.aligned import aligned_columns, grow, refit, transitions_along
 from asrcrf.training.examples import Example, align, pieces, spans
-from asrcrf.training.mixtures import FEWEST_FRAMES, reestimate, split
+from asrcrf.training.mixtures import FEWEST_FRAMES, reestimate
 
 log = logging.getLogger(__name__)
 
@@ -34,7 +33,6 @@ _FRAMES_PER_GAUSSIAN, _MOST_PER_STATE = 140, 64
 _SAMPLE_PER_GAUSSIAN, _SMALLEST_SAMPLE = 250, 80_000
 _BAUM_WELCH_BEAM = 150.0
 _LEAST_POSTERIOR = 0.01
-_STATISTICS_FRAMES = 12_000
 _FLAT_START_FRAMES, _LONG_FRAMES = 4_000, 12_000
 
 
@@ -59,21 +57,24 @@ def train_hmm(
     short = _short(examples)
     _report_long_utterances(short)
     random = np.random.default_rng(schedule.seed)
-    frames, columns = sum(len(example.frames) for example in examples), model.hmms.columns
-    goal = schedule.gaussians or min(frames // _FRAMES_PER_GAUSSIAN, _MOST_PER_STATE * columns)
+    frames, states = sum(len(example.frames) for example in examples), model.hmms.columns
+    goal = schedule.gaussians or min(frames // _FRAMES_PER_GAUSSIAN, _MOST_PER_STATE * states)
 
     for _ in track(range(schedule.flat_passes), "flat start", schedule.flat_passes):
-        model = _baum_welch(model, _sample(short, columns, random))
+        model = _baum_welch(model, _sample(short, states, random))
     for done in track(range(schedule.rounds), "growing mixtures", schedule.rounds):
-        components = round(columns * (goal / columns) ** min(1, (done + 1) / (schedule.rounds - 2)))
+        components = round(states * (goal / states) ** min(1, (done + 1) / (schedule.rounds - 2)))
         chosen = _sample(examples, components, random) if done < schedule.rounds - 2 else examples
         paths = list(align(model, chosen))
-        model = _fit_to_paths(model, chosen, paths, components, schedule, random)
+        model = replace(model, transitions=transitions_along(model.hmms, paths))
+        columns = aligned_columns(chosen, paths)
+        gaussians = grow(cast(Gaussians, model.scorer), columns, components, random)
+        for _ in range(schedule.steps):
+            gaussians = refit(gaussians, chosen, columns, schedule.variance_smoothing)
+        model = replace(model, scorer=gaussians)
 
-    entered = (model.hmms.phones_entered(path["label"]) for path in paths)
-    strings = (phones[phones != NONE] for phones in entered)
-    _report_starved_phones(model, chosen, paths)
-    return replace(model, phone_bigram=estimate_bigram(len(model.hmms.phones), strings))
+    _report_starved_phones(model, columns)
+    return replace(model, phone_bigram=bigram_of_paths(model.hmms, paths))
 
 
 def _sample(
@@ -121,37 +122,6 @@ def _baum_welch(model: AcousticModel, examples: Sequence[Example]) -> AcousticMo
     )
 
 
-def _fit_to_paths(
-    model: AcousticModel,
-    examples: Sequence[Example],
-    paths: Sequence[np.ndarray],
-    components: int,
-    schedule: HmmSchedule,
-    random: np.random.Generator,
-) -> AcousticModel:
-    columns = {
-        example.id: example.graph.columns_along(path)
-        for example, path in zip(examples, paths, strict=True)
-    }
-    counts = np.bincount(np.concatenate([*columns.values()]), minlength=model.hmms.columns)
-    gaussians = split(cast(Gaussians, model.scorer), counts, components, random)
-    log.info("aligned %d frames; %d Gaussians", counts.sum(), len(gaussians.weights))
-
-    def gather(gaussians: Gaussians, piece: list[Example]) -> tuple[np.ndarray]:
-        expanded = gaussians.expand(np.concatenate([example.frames for example in piece]))
-        shares = Shares.whole(np.concatenate([columns[example.id] for example in piece]))
-        return (gaussians.statistics(expanded, shares),)
-
-    for _ in range(schedule.steps):
-        (statistics,) = sum_in_order(
-            partial(gather, gaussians), pieces(examples, _STATISTICS_FRAMES)
-        )
-        gaussians = reestimate(gaussians, statistics, schedule.variance_smoothing)
-    taken = np.concatenate([path["label"] for path in paths])
-    transition_counts = np.bincount(taken[taken != NONE], minlength=len(model.transitions))
-    return replace(model, scorer=gaussians, transitions=model.hmms.normalise(transition_counts + 1))
-
-
 def _report_long_utterances(examples: Sequence[Example]) -> None:
     if long := [example.id for example in examples if len(example.frames) > _LONG_FRAMES]:
         heading = (
@@ -161,11 +131,8 @@ def _report_long_utterances(examples: Sequence[Example]) -> None:
         log.warning("%s", itemize(heading, long, 5))
 
 
-def _report_starved_phones(
-    model: AcousticModel, examples: Sequence[Example], paths: Sequence[np.ndarray]
-) -> None:
-    columns = [each.graph.columns_along(path) for each, path in zip(examples, paths, strict=True)]
-    counts = np.bincount(np.concatenate(columns), minlength=model.hmms.columns)
+def _report_starved_phones(model: AcousticModel, columns: Mapping[str, np.ndarray]) -> None:
+    counts = np.bincount(np.concatenate([*columns.values()]), minlength=model.hmms.columns)
     if len(starved := np.unique(model.hmms.column_phone[counts < FEWEST_FRAMES])):
         names = " ".join(model.hmms.phones[phone] for phone in starved)
         log.warning("these phones have too little speech to train all their states: %s", names)

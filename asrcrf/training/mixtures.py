@@ -1,14 +1,20 @@
 """Maximum-likelihood updates of Gaussian mixtures, and their growth by splitting."""
 
 import heapq
+from collections.abc import Iterable
+from functools import reduce
+from operator import add
 
 import numpy as np
 
+from asrcrf.features.steps import Moments
 from asrcrf.models.gaussians import Gaussians, split_moments
+from asrcrf.search.topology import HmmSet
 
 VARIANCE_FLOOR = 0.01  # As a share of the variance of all frames.
 FEWEST_FRAMES = 3.0  # A component that sees fewer keeps its mean and variance.
 FRAMES_PER_SPLIT = 20.0  # A state gets at most one component for this many frames.
+_FIRST_LOOP_ODDS = 3.0
 _ALLOCATION_POWER = 0.25
 _SPLIT_DISTANCE = 0.2  # In standard deviations.
 
@@ -19,6 +25,16 @@ def flat_gaussians(columns: int, centre: np.ndarray, spread: np.ndarray) -> Gaus
     return Gaussians.from_moments(
         ones[:, 0], 0 * ones, ones, np.arange(columns + 1), centre, spread
     )
+
+
+def flat_gaussians_for(columns: int, utterances: Iterable[np.ndarray]) -> Gaussians:
+    moments = reduce(add, map(Moments.of, utterances))
+    return flat_gaussians(columns, moments.mean, np.sqrt(moments.variance))
+
+
+def flat_transitions(hmms: HmmSet) -> np.ndarray:
+    loops = hmms.transitions[:, 0] == hmms.transitions[:, 1]
+    return hmms.normalise(np.where(loops, _FIRST_LOOP_ODDS, 1.0))
 
 
 def reestimate(gaussians: Gaussians, statistics: np.ndarray, smoothing: float = 0.0) -> Gaussians:

@@ -12,6 +12,7 @@ vars:
   alignment: hidden
   attributes: ""
   attribute-table: ""
+  full: "true"
 
 stages:
   split:

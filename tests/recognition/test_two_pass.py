@@ -57,7 +57,9 @@ def test_a_flat_lm_in_bigram_form_teaches_no_word_sequences(tmp_path):
     flat = estimate_ngram([[]], 2, SPELLINGS)
     assert (flat.order, len(flat.ngrams[1].words)) == (2, 1)
     first_pass = tune(hmm, data, feats, LEXICON, flat)
-    evidence = ensemble(first_pass, {"phones": phone_detector(hmm)}).listen(feats, feats.shards, {})
+    evidence = ensemble(first_pass, {"phones": phone_detector(hmm)}).listen(
+        [feats] * 2, feats.shards, {}
+    )
     for lm, learns in [(flat, False), (estimate_ngram(data.values(), 2), True)]:
         families = RescorerTrainer(data, LEXICON, lm).train(evidence).features.families
         assert {"lm-arcs" in families, "transcript-lm" in families} == {learns}

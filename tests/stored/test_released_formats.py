@@ -20,7 +20,8 @@ def test_stored_models_recognise_stored_features():
     model, features = asrcrf.load(STORED / "scrf"), Features(STORED / "features")
     for recognizer in (model.ensemble.first_pass, model.ensemble.detectors["crf"]):
         assert {key: recognizer.recognize(features[key]) for key in features} == TEXT
-    assert model.rescorer.rescore(model.ensemble.listen(features, features.shards, {})) == TEXT
+    frames = [features] * len(model.members)
+    assert model.rescorer.rescore(model.ensemble.listen(frames, features.shards, {})) == TEXT
 
 
 def test_stored_lattices_keep_their_best_paths():

@@ -1,0 +1,198 @@
+"""Triphone GMM-HMMs on spliced frames, with LDA, MLLT and speaker-adaptive training.
+
+A first tree gives LDA its classes. Then, twice over: grow a tree on the frames as they now are, and
+grow mixtures on it, between steps that rotate the frames (MLLT) and move each speaker's (fMLLR).
+"""
+
+import logging
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Annotated, cast
+
+import numpy as np
+
+from asrcrf.features.front_end import FrontEnd
+from asrcrf.features.steps import Splice, Transform, affine
+from asrcrf.models.acoustic import AcousticModel, SpeakerAdapter
+from asrcrf.models.fmllr import by_speaker, improve_transform, speech_of
+from asrcrf.models.gaussians import Gaussians
+from asrcrf.options import Option
+from asrcrf.parallel import map_in_order
+from asrcrf.progress import track
+from asrcrf.search.graph import Graph
+from asrcrf.search.topology import HmmSet
+from asrcrf.training.aligned import Columns, aligned_columns, grow, refit, transitions_along
+from asrcrf.training.examples import Example, align
+from asrcrf.training.mixtures import flat_gaussians_for, flat_transitions
+from asrcrf.training.projections import estimate_lda, estimate_mllt, with_means_moved
+from asrcrf.training.tying import Contexts, aligned_contexts, tie_states
+
+log = logging.getLogger(__name__)
+
+_FRAMES_PER_GAUSSIAN, _MOST_PER_LEAF = 100, 32
+_TREES, _EM_STEPS, _FIRST_PASS_STEPS = 2, 2, 3
+# A transform's entries are held to the identity's, firmly while there is little to learn from.
+_TRAINING_STIFFNESS, _STIFFEST = 30.0, 3000.0
+_FRAMES_AS_ONE = 5.0  # Neighbouring frames are far from independent, so a prior counts for more.
+
+
+@dataclass(frozen=True)
+class TriphoneSchedule:
+    leaves: Annotated[
+        int | None, Option("tied states; by default the square root of the frames", 1, 30_000)
+    ] = None
+    gaussians: Annotated[
+        int | None, Option("Gaussians in all; by default one for 100 frames, up to 32 a leaf", 1)
+    ] = None
+    splice: Annotated[int, Option("frames on each side that LDA sees", 0, 15)] = 4
+    dimension: Annotated[int, Option("directions that LDA keeps", 1, 200)] = 40
+    adapt: Annotated[bool, Option("train with fMLLR, and adapt to each speaker in decoding")] = True
+    rounds: Annotated[int, Option("rounds of growing mixtures on each of the two trees", 3)] = 6
+    variance_smoothing: Annotated[
+        float, Option("frames' worth of its state's variance that each Gaussian gets", 0)
+    ] = 20.0
+    seed: Annotated[int, Option("for splitting", 0)] = 0
+
+
+def train_triphones(
+    init: AcousticModel,
+    contexts: Contexts,
+    examples: Sequence[Example],
+    front_end: FrontEnd,
+    graphs_for: Callable[[HmmSet], Mapping[str, Graph]],
+    speakers: Mapping[str, str],
+    schedule: TriphoneSchedule,
+) -> AcousticModel:
+    """`contexts` is `init`'s alignment of `examples`, whose frames `front_end` made."""
+    frames = sum(len(example.frames) for example in examples)
+    leaves = schedule.leaves or round(math.sqrt(frames))
+    standard = flat_gaussians_for(1, (example.frames for example in examples))
+    _, classes = tie_states(init, examples, contexts, leaves, standard)
+
+    front_end, statics = front_end.without_deltas(standard.dimension)
+    splice = Splice(left=schedule.splice, right=schedule.splice)
+
+    def spliced(frames: np.ndarray) -> np.ndarray:
+        return splice.apply(frames[:, :statics])
+
+    lda = estimate_lda(examples, spliced, classes, schedule.dimension)
+    projected = {key: affine(lda, spliced(frames)) for key, frames, _ in examples}
+    training = _Training(replace(init, adapter=None), examples, projected, speakers, schedule)
+    for tree in track(range(_TREES), "growing trees", _TREES):
+        training.plant(contexts, leaves, graphs_for)
+        most = _MOST_PER_LEAF * training.model.hmms.columns
+        contexts = training.grow(
+            schedule.gaussians or min(frames // _FRAMES_PER_GAUSSIAN, most), tree
+        )
+    return training.finish(front_end.then(splice, Transform.of(training.rotation @ lda)))
+
+
+class _Training:
+    """The model, the frames and the alignment, as each round leaves them.
+
+    `plain` frames are projected and rotated. Those of `examples` are then moved for their speaker.
+    """
+
+    def __init__(
+        self,
+        model: AcousticModel,
+        examples: Sequence[Example],
+        plain: dict[str, np.ndarray],
+        speakers: Mapping[str, str],
+        schedule: TriphoneSchedule,
+    ) -> None:
+        self.model, self.plain, self.schedule = model, plain, schedule
+        self.examples = [example._replace(frames=plain[example.id]) for example in examples]
+        self.columns: Columns = {}
+        self.rotation = np.eye(self.examples[0].frames.shape[1])
+        self.groups = by_speaker(list(plain), speakers)
+        self.identity = np.eye(len(self.rotation), len(self.rotation) + 1)
+        self.transforms = dict.fromkeys(self.groups, self.identity)
+        self.random = np.random.default_rng(schedule.seed)
+
+    @property
+    def gaussians(self) -> Gaussians:
+        return cast(Gaussians, self.model.scorer)
+
+    def plant(
+        self, contexts: Contexts, leaves: int, graphs_for: Callable[[HmmSet], Mapping[str, Graph]]
+    ) -> None:
+        """Start again on a new tree, with one Gaussian a leaf."""
+        standard = flat_gaussians_for(1, (example.frames for example in self.examples))
+        hmms, self.columns = tie_states(self.model, self.examples, contexts, leaves, standard)
+        log.info("the tree has %d leaves, which make %d HMMs", hmms.columns, len(hmms.hmm_phone))
+        graphs = graphs_for(hmms)
+        self.examples = [each._replace(graph=graphs[each.id]) for each in self.examples]
+        flat = flat_gaussians_for(hmms.columns, (example.frames for example in self.examples))
+        self.model = replace(self.model, hmms=hmms, scorer=flat, transitions=flat_transitions(hmms))
+        self._refit()
+
+    def grow(self, components: int, tree: int) -> Contexts:
+        hmms, rounds = self.model.hmms, self.schedule.rounds
+        for done in range(rounds):
+            if done % 2:
+                paths = list(align(self.model, self.examples))
+                self.columns = aligned_columns(self.examples, paths)
+                self.model = replace(self.model, transitions=transitions_along(hmms, paths))
+            share = min(1, (done + 1) / (rounds - 1))
+            size = round(hmms.columns * (components / hmms.columns) ** share)
+            self._set(grow(self.gaussians, self.columns, size, self.random))
+            for _ in range(_EM_STEPS):
+                self._refit()
+            if done < rounds - 2:
+                self._rotate()
+                # The first mixtures are too rough to judge speakers by.
+                self._move_speakers(self.schedule.adapt and (tree > 0 or done > 1))
+                self._refit()
+        return aligned_contexts(hmms, self.examples, paths)
+
+    def finish(self, front_end: FrontEnd) -> AcousticModel:
+        model = replace(self.model, front_end=front_end)
+        if not self.schedule.adapt:
+            return model
+        self.examples = [each._replace(frames=self.plain[each.id]) for each in self.examples]
+        for _ in range(_FIRST_PASS_STEPS):
+            self._refit()
+        # New speakers are expected to differ from the model as the training speakers did.
+        variances = np.mean([(w - self.identity) ** 2 for w in self.transforms.values()], axis=0)
+        stiffness = _FRAMES_AS_ONE / np.maximum(variances, 1 / _STIFFEST)
+        first_pass = replace(model, scorer=self.gaussians)
+        adapter = SpeakerAdapter(first_pass, cast(Gaussians, model.scorer), stiffness)
+        return replace(model, adapter=adapter)
+
+    def _rotate(self) -> None:
+        """Take a step of MLLT. Speakers' transforms follow, so as to have the same effect."""
+        step = estimate_mllt(self.gaussians, self.examples, self.columns, self.model.speech_columns)
+        self._set(with_means_moved(self.gaussians, step))
+        self.plain = {key: affine(step, frames) for key, frames in self.plain.items()}
+        square = step[:, :-1]
+        self.rotation = square @ self.rotation
+        undo = np.linalg.inv(np.vstack([step, np.eye(len(step) + 1)[-1]]))
+        self.transforms = {name: square @ w @ undo for name, w in self.transforms.items()}
+
+    def _move_speakers(self, improves: bool) -> None:
+        stiffness = np.full_like(self.identity, _TRAINING_STIFFNESS)
+        adapter = SpeakerAdapter(self.model, self.gaussians, stiffness)
+
+        def move(name: str) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+            keys, transform = self.groups[name], self.transforms[name]
+            if improves:
+                speech = speech_of(self.model, self.plain, self.columns, keys)
+                transform = improve_transform(adapter, *speech, transform)
+            return transform, {key: affine(transform, self.plain[key]) for key in keys}
+
+        moved = {}
+        for name, (transform, frames) in zip(
+            self.groups, map_in_order(move, self.groups), strict=True
+        ):
+            self.transforms[name] = transform
+            moved |= frames
+        self.examples = [each._replace(frames=moved[each.id]) for each in self.examples]
+
+    def _refit(self) -> None:
+        smoothing = self.schedule.variance_smoothing
+        self._set(refit(self.gaussians, self.examples, self.columns, smoothing))
+
+    def _set(self, gaussians: Gaussians) -> None:
+        self.model = replace(self.model, scorer=gaussians)
