@@ -64,7 +64,7 @@ def _dispatch(arguments: list[str]) -> int:
             return 0
         case [command, *rest] if command in COMMANDS:
             return pkgutil.resolve_name(f"{COMMANDS[command]}:{command}")(rest)
-        case [op, *rest] if op in op_names():
+        case [op, *rest] if op in OPS or op in plugin_names(STAGES):
             return pkgutil.resolve_name("asrcrf.cli.stage:run_stage")(op, rest)
     raise UsageError(unknown("command", arguments[0], [*COMMANDS, *op_names()]))
 

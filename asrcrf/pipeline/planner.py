@@ -14,7 +14,8 @@ from asrcrf.pipeline.scope import Namespace, Scope, Value
 from asrcrf.pipeline.shelves import PRESETS, RECIPES
 from asrcrf.pipeline.wiring import SwitchedOff, link_inputs, option_values
 from asrcrf.stages.declaration import stage_of
-from asrcrf.stages.registry import op_names
+from asrcrf.stages.plugins import STAGES, find_plugin
+from asrcrf.stages.registry import OPS, op_names
 
 MAX_STAGES = 2000
 
@@ -166,6 +167,7 @@ class _Planner:
         op = Value(definition.entries["op"], scope).text()
         if op.text not in op_names():
             raise op.error(unknown("op", op.text, op_names()))
+        find_plugin(STAGES, op.text, OPS)  # A name that is defined twice is an error.
         stage = stage_of(op.text)
         links = tuple(link_inputs(stage, value, self._output))
         given = list(_written_options(definition, scope))

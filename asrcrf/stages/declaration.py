@@ -35,7 +35,7 @@ from typing import Annotated, Any, Literal, get_args, get_origin, get_type_hints
 
 from asrcrf.errors import InputError
 from asrcrf.options import Option
-from asrcrf.stages.artifacts import codec_of, is_kind
+from asrcrf.stages.artifacts import CODECS, codec_of, is_kind
 from asrcrf.stages.plugins import ARTIFACTS, STAGES, blaming, find_plugin
 from asrcrf.stages.registry import OPS
 from asrcrf.stages.settings import REQUIRED, Setting, without_none
@@ -96,7 +96,7 @@ class Stage:
 
 @cache
 def stage_of(op: str) -> Stage:
-    entry = find_plugin(STAGES, op, OPS)
+    entry = None if op in OPS else find_plugin(STAGES, op)
     if entry is None:
         function = pkgutil.resolve_name(f"{OPS[op].module}:{op.replace('-', '_')}")
         return _declared(op, function, OPS[op].prints)
@@ -135,6 +135,7 @@ def _require_known_types(stage: Stage) -> None:
                 f"{kind} is no kind of artifact; put `*` before options, and name the codec of a "
                 f"new kind in [{ARTIFACTS}]"
             )
+        find_plugin(ARTIFACTS, kind, CODECS)
         codec_of(kind)
     for name, setting in stage.options.settings.items():
         wanted = setting.item_type

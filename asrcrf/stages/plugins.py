@@ -1,29 +1,29 @@
 """Ops and artifacts that other installed packages add through entry points.
 
-The installed packages are searched only when a stage is wanted, and a plug-in is imported only
-when it is used, so a broken one stops nothing else.
+Searching the installed packages takes time, so asrcrf's own stages do without it as commands. A
+plug-in is imported only when it is used, so a broken one stops nothing else.
 """
 
 from collections.abc import Container, Iterator
 from contextlib import contextmanager
 from functools import cache
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from asrcrf.errors import InputError
 
 if TYPE_CHECKING:
-    from importlib.metadata import EntryPoint, EntryPoints
+    from importlib.metadata import EntryPoint
 
 STAGES, ARTIFACTS = "asrcrf.stages", "asrcrf.artifacts"
 
 
 def plugin_names(group: str) -> list[str]:
-    return sorted(_installed(group).names)
+    return sorted(_installed().select(group=group).names)
 
 
-def find_plugin(group: str, name: str, built_in: Container[str]) -> "EntryPoint | None":
+def find_plugin(group: str, name: str, built_in: Container[str] = ()) -> "EntryPoint | None":
     """The entry point called `name`, if there is one. It is an error if that name is not unique."""
-    entries = [entry for entry in _installed(group) if entry.name == name]
+    entries = list(_installed().select(group=group, name=name))
     owners = ["asrcrf"] * (name in built_in) + sorted(map(_package, entries))
     if len(owners) > 1:
         raise InputError(
@@ -47,10 +47,10 @@ def blaming(entry: "EntryPoint") -> Iterator[None]:
 
 
 @cache
-def _installed(group: str) -> "EntryPoints":
+def _installed() -> Any:
     from importlib.metadata import entry_points
 
-    return entry_points(group=group)
+    return entry_points()
 
 
 def _package(entry: "EntryPoint") -> str:

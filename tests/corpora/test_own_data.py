@@ -54,7 +54,7 @@ def test_two_speakers_still_make_three_folds():
 def test_every_system_reads_only_checked_data_and_scores_the_sets_that_exist(files, given):
     sets = ("train", *given)
     files(dict.fromkeys([*sets, "lexicon"], ""))
-    plan = plan_recipe("words", {name: name for name in (*sets, "lexicon")})
+    plan = plan_recipe("words", {name: name for name in (*sets, "lexicon")} | {"pretrained": "."})
     for system in plan.systems.values():
         assert list(system.scores) == ["dev", "test"][: 1 + ("test" in given)]
         for step in lineage(system.steps()):

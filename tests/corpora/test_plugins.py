@@ -122,14 +122,16 @@ def test_a_broken_plugin_is_named_and_stops_nothing_else(
     assert asrcrf("score", "text", "text").status == 0
 
 
-def test_a_name_that_is_defined_twice_is_refused(install, searching_afresh, asrcrf):
+def test_a_name_that_is_defined_twice_is_refused(install, files, searching_afresh, asrcrf):
     install("one", {"asrcrf.stages": dict.fromkeys(["twice", "score", "run"], "bad:op")}, {})
     install("two", {"asrcrf.stages": {"twice": "bad:op"}}, {})
     assert "one and two each define 'twice'" in asrcrf("twice").err
-    assert "asrcrf and one each define 'score'" in asrcrf("score", "text", "text").err
+    files({"r.yaml": "stages: {s: {op: score, in: {ref: ./text, hyp: ./text}}}"})
+    assert "asrcrf and one each define 'score'" in asrcrf("run", "r.yaml").err
     assert "asrcrf and one each define 'run'" in asrcrf("--help").out
 
 
-def test_starting_up_searches_no_packages():
-    code = "import sys, asrcrf.cli; print('importlib.metadata' in sys.modules)"
-    assert python("-c", code) == "False\n"
+def test_a_built_in_stage_searches_no_packages(files, searching_afresh, asrcrf):
+    files({"text": "u YES\n"})
+    assert asrcrf("score", "text", "text").status == 0
+    assert plugins._installed.cache_info().misses == 0

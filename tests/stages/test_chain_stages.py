@@ -100,5 +100,5 @@ def test_learns_the_chunking_sample(shared, tmp_path, capsys):
     assert main(["train-chain", f"--template={folder / 'chunking.template'}", data, model]) == 0
     assert main(["tag", model, data]) == 0
     rows = [line.split() for line in capsys.readouterr().out.splitlines() if line]
-    assert len(rows) > 80
+    assert len(rows) == 37 + 27 + 29
     assert all(row[-1] == row[-2] for row in rows)
