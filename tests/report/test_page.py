@@ -137,6 +137,24 @@ def test_a_classifiers_segments_are_shown_by_utterance(tmp_path):
     assert "u-1 1 error in 3 phones a b x c" in found["errors"]
 
 
+def test_audio_without_a_recogniser_has_a_bare_spectrogram(spoken, tmp_path):
+    dev, hyp = spoken.parent / "dev", spoken / "scores/hmm/dev/hyp.txt"
+    (tmp_path / "r.yaml").write_text(
+        f"stages: {{dev: {{op: score, in: {{ref: {dev}, hyp: {hyp}}}}}}}\n"
+        "systems: {one: {model: dev, dev: dev}}"
+    )
+    assert main(["run", str(tmp_path / "r.yaml"), "--out", str(tmp_path / "out")]) == 0
+    example = sections(tmp_path / "out")["example"]
+    assert "kHz" in example and "phones" not in example
+
+
+def test_a_recipe_without_systems_has_only_its_times(tmp_path):
+    (tmp_path / "text").write_text("u a\n")
+    (tmp_path / "r.yaml").write_text("stages: {lm: {op: estimate-lm, in: {transcripts: ./text}}}")
+    assert main(["run", str(tmp_path / "r.yaml"), "--out", str(tmp_path / "out")]) == 0
+    assert list(sections(tmp_path / "out")) == ["time"]
+
+
 def test_awkward_ids_write_nothing_outside_the_folder(spoken):
     top = spoken.parents[2]
     assert [path.name for path in [*top.iterdir(), *(top / "deep").iterdir()]] == ["deep", "down"]
