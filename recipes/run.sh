@@ -4,7 +4,7 @@
 # usage: run.sh [--stage N] [--stop-stage N] [--corpus FOLDER] [--dir FOLDER] [--nj N]
 #
 #   --stage, --stop-stage  the first and the last stage to run: 0 data, 1 features, 2 mono,
-#                          3 mono-hcrf, 4 lattices for Kaldi
+#                          3 tri, 4 tri-hcrf, 5 files for Kaldi
 #   --corpus               AN4's folder; without one it is downloaded
 #   --dir                  where conf/, data/, mfcc/ and exp/ go (default: here)
 #   --nj                   threads (default: one for each core)
@@ -78,18 +78,23 @@ if wanted 2 "monophone HMM"; then
   evaluate mono
 fi
 
-if wanted 3 "hidden CRF, started from the monophones"; then
-  asrcrf train-hcrf $lexicon --perturbed=mfcc/train_0.92 --perturbed=mfcc/train_1.08 \
-    exp/mono/model ark:data/train/text mfcc/train exp/mono-hcrf/model
-  evaluate mono-hcrf
+if wanted 3 "triphones, with LDA, MLLT and speaker-adaptive training"; then
+  asrcrf train-tri $lexicon exp/mono/model ark:data/train/text mfcc/train exp/tri/model
+  evaluate tri
 fi
 
-if wanted 4 "features and lattices that Kaldi's programs read"; then
+if wanted 4 "hidden CRF, started from the triphones"; then
+  asrcrf train-hcrf --epochs=4 $lexicon --perturbed=mfcc/train_0.92 --perturbed=mfcc/train_1.08 \
+    exp/tri/model ark:data/train/text mfcc/train exp/tri-hcrf/model
+  evaluate tri-hcrf
+fi
+
+if wanted 5 "features and lattices that Kaldi's programs read"; then
   mkdir -p exp/kaldi
   asrcrf copy-feats --compress=true mfcc/raw_test ark,scp:exp/kaldi/feats.ark,exp/kaldi/feats.scp
   asrcrf compute-cmvn-stats --spk2utt=ark:data/test/spk2utt scp:exp/kaldi/feats.scp \
     ark,scp:exp/kaldi/cmvn.ark,exp/kaldi/cmvn.scp
-  asrcrf decode-lattices --write-words=exp/kaldi/words.txt exp/mono-hcrf/graph mfcc/test \
+  asrcrf decode-lattices --write-words=exp/kaldi/words.txt exp/tri-hcrf/graph mfcc/test \
     "ark:| gzip -c > exp/kaldi/lat.1.gz"
 fi
 

@@ -35,7 +35,7 @@ def run_stage(op: str, arguments: list[str]) -> int:
         if getattr(options, name)
     }
     _refuse_sharing_standard_input(sources)
-    output = None if stage.prints and options.output == "-" else options.output
+    output = "" if stage.prints and options.output == "-" else options.output
     to_path = not stage.prints and not _is_specifier(codec, output, "OUTPUT")
     if to_path:
         _refuse_writing_options(writing, values)

@@ -39,8 +39,11 @@ def unreproducible(config: HtkConfig, kind: Kind) -> list[str]:
 
 def extraction_of(config: HtkConfig, kind: Kind, sample_frequency: float | None) -> MelOptions:
     """Without a `sample_frequency` or a SOURCERATE, the rate is left to the audio."""
+    cure = "give the config with which HCopy made features from audio"
+    if (source := config.values.get("SOURCEKIND", "ANON").upper()) not in ("ANON", "WAVEFORM"):
+        raise InputError(f"{config.path} has the SOURCEKIND {source}; {cure}")
     if config.number("TARGETRATE", 0) <= 0:
-        raise InputError(f"{config.path} has no TARGETRATE; give the config that HCopy was given")
+        raise InputError(f"{config.path} has no TARGETRATE; {cure}")
     if sample_frequency is None and (period := config.number("SOURCERATE", 0)) > 0:
         sample_frequency = _rate(period)
     settings: dict[str, Any] = {

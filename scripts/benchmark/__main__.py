@@ -12,7 +12,19 @@ from pathlib import Path
 
 import asrcrf
 
-PARTS = ("features", "scoring", "corpora", "recipes", "phones", "chain", "lattices", "rescoring")
+PARTS = (
+    "features",
+    "scoring",
+    "commands",
+    "corpora",
+    "recipes",
+    "phones",
+    "neural",
+    "chain",
+    "kaldi_models",
+    "lattices",
+    "rescoring",
+)
 
 
 def main() -> None:

@@ -97,6 +97,7 @@ def test_qualifiers_are_added_to_stored_features_as_they_are_read(asrcrf, target
         ("TARGETKIND=MFCC WARPFREQ=0.9 CMEANDIR=cmn", "cannot reproduce WARPFREQ, CMEANDIR"),
         ("TARGETKIND=MFCC_E_0", "_0 together with _E"),
         ("TARGETKIND=MFCC", "no TARGETRATE"),
+        ("TARGETKIND=MFCC_D SOURCEKIND=MFCC", "has the SOURCEKIND MFCC"),
         ("NUMCHANS=20", "no TARGETKIND"),
         ("TARGETKIND=MFCC TARGETRATE=1e5 NUMCHANS=many", "NUMCHANS must be a number"),
         ("TARGETKIND=MFCC TARGETRATE=1e5 NUMCHANS=1e9", "at most 1024"),

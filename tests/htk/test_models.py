@@ -1,5 +1,6 @@
 import itertools
 import re
+import shlex
 import struct
 from pathlib import Path
 
@@ -226,13 +227,23 @@ def test_public_models_give_their_stated_contents(shared):
     assert mono.hmms["sp"].states[0] is mono.hmms["sil"].states[1]
 
 
-def test_public_triphones_score_and_hear_what_hvite_did(asrcrf, shared):
+def test_public_triphones_score_and_hear_what_hvite_did_by_the_documented_commands(asrcrf, shared):
     models = shared("formats/htk-mmf/tied-triphones")
     audio = shared("formats/htk-features/compressed")
-    asrcrf(
-        "import-htk", f"--mmf={models}/macros,{models}/hmmdefs", f"--hmm-list={models}/tiedlist",
-        f"--htk-config={audio}/wav_config.conf", "--sample-frequency=16000", models / "dict", "htk",
-    )  # fmt: skip
+    links = {"hmm15": models, "tiedlist": models / "tiedlist", "dict": models / "dict"}
+    links |= {"hcopy.conf": audio / "wav_config.conf", "speech.wav": audio / "test1.wav"}
+    for name, target in links.items():
+        Path(name).symlink_to(target)
+    Path("text").write_text("test1 NO THATS ALL\ntest10 YEAH\n")
+    for script, labels in (("train.scp", "words.mlf"), ("dev.scp", "dev.mlf")):
+        Path(script).write_text(f'"{audio}/test1.mfc"\n"{audio}/test10.mfc"\n')
+        asrcrf("text-to-htk", "text", labels)
+    asrcrf("estimate-lm", "--order=0", "--lexicon=dict", "text", "lm.arpa")
+    page = (Path(__file__).parents[2] / "docs/htk.md").read_text()
+    for line in re.search(r"```sh\n(.*?)```", page, re.DOTALL)[1].replace("\\\n", "").splitlines():
+        printed = asrcrf(*shlex.split(line, comments=True)[1:]).out
+    assert printed == "speech NO THATS ALL\n"
+
     model = load_model(Path("htk/model"))
     Path("plain").write_text("THATS dx ei tx s\n")
     graph = transcript_graph(model, read_lexicon(Path("plain")), ["THATS"])
@@ -242,9 +253,10 @@ def test_public_triphones_score_and_hear_what_hvite_did(asrcrf, shared):
     total = transitions + scores[range(len(scores)), graph.columns_along(path)].sum()
     assert total == pytest.approx(-3290.643311, abs=0.01)  # As in htk-labels/recout.mlf.
 
-    Path("text").write_text("test1 NO THATS ALL\ntest10 YEAH\n")
-    asrcrf("copy-feats-from-htk", audio, "feats")
-    asrcrf("estimate-lm", "--order=0", "--lexicon=htk/lexicon", "text", "lm")
-    asrcrf("tune", "--lexicon=htk/lexicon", "--lm=lm", "htk/model", "text", "feats", "graph")
-    heard = asrcrf("transcribe", "graph", audio / "test1.wav", audio / "test10.wav").out
-    assert heard == Path("text").read_text()
+
+def test_a_small_file_that_stands_for_a_huge_model_is_refused(imported):
+    ones = "30000" + " 1" * 30000
+    components = "".join(f'<MIXTURE> {number} 0.0005 ~m "m" ' for number in range(1, 2001))
+    mmf = f'~o <USER> ~m "m" <MEAN> {ones} <VARIANCE> {ones} <BEGINHMM> <NUMSTATES> 3 <STATE> 2 '
+    mmf += f"<NUMMIXES> 2000 {components} <TRANSP> 3 0 1 0 0 0.5 0.5 0 0 0 <ENDHMM>"
+    assert "over 100,000,000 parameters" in imported(mmf, "A mmf\n", status=1)

@@ -10,13 +10,13 @@ import numpy as np
 from asrcrf.data.htk.kinds import BASES, Kind
 from asrcrf.data.htk.scanner import END, Scanner
 from asrcrf.data.htk.strings import split_fields
-from asrcrf.data.streams import open_file
 from asrcrf.data.tables import read_lines
 from asrcrf.errors import InputError
 
 Part = TypeVar("Part")
 
 _LEAST_MIXTURE_WEIGHT = 1e-5  # HTK passes over lighter components.
+_MAX_NUMBERS = 10**8
 _REFUSED = {
     token: what
     for what, tokens in {
@@ -74,13 +74,17 @@ def read_models(paths: Iterable[Path], model_list: Path | None = None) -> HtkMod
     """Read the files in order, as HTK's `-H` options do. Without a list, every HMM is used."""
     parser = _Parser()
     for path in paths:
-        with open_file(str(path)) as file:
-            parser.read(Scanner(path, file.read()), path.name)
+        parser.read(Scanner(path), path.name)
     hmms = {name: part for (macro, name), part in parser.macros.items() if macro == "~h"}
     if not hmms:
         raise InputError("the files define no HMM (~h); give hmmdefs too")
     if parser.kind is None:
         raise InputError("the files name no parameter kind (~o); give the file `macros` too")
+    # Macros let a small file stand for a great many numbers.
+    states = {state for hmm in hmms.values() for state in hmm.states}
+    numbers = 2 * parser.dimension * sum(len(state.gaussians) for state in states)
+    if numbers + sum(hmm.transitions.size for hmm in hmms.values()) > _MAX_NUMBERS:
+        raise InputError(f"the models have over {_MAX_NUMBERS:,} parameters; import a smaller set")
     hmms = _listed(model_list, hmms) if model_list else hmms
     return HtkModels(parser.kind, parser.dimension, hmms)
 

@@ -22,15 +22,19 @@ _BINARY_KEYWORDS = dict(enumerate([
 ])) | {91: "PARENTXFORM", 109: "INPUTXFORM", 110: "RCLASS", 119: "HMMSETID"}  # fmt: skip
 _TOKEN = re.compile(rb"(?:\s|\xef\xbb\xbf)*+(?:(<\w{1,40}>)|(~[A-Za-z])|:(.)|\Z)", re.DOTALL)
 _NAME = re.compile(rf"\s*+(?:{QUOTED}|([^\s<]+))".encode())
-_TEXT_NUMBERS = re.compile(rb"[^<~:]*+")
+_INTEGER = re.compile(rb"\s*+(\d{1,5})(?![\d.])")
+_TEXT_NUMBERS = re.compile(rb"[^<~:\xef]*+")
 _WORD = re.compile(rb"\s*+(\S{0,30})")
 
 
 class Scanner:
     """`token` is what comes next: `<KEYWORD>`, `~x` or END. `take` moves past it."""
 
-    def __init__(self, path: Path, content: bytes) -> None:
-        self._path, self._content = path, content
+    def __init__(self, path: Path) -> None:
+        try:
+            self._path, self._content = path, path.read_bytes()
+        except OSError as error:
+            raise InputError(f"cannot read {path}: {error.strerror}") from None
         self._position = 0
         self._is_binary = False
 
@@ -60,7 +64,7 @@ class Scanner:
         if self._is_binary:
             value = int(self._binary(">i2", 1)[0])
         else:
-            found = re.compile(rb"\s*+(\d{1,5})(?![\d.])").match(self._content, self._position)
+            found = _INTEGER.match(self._content, self._position)
             value, self._position = (int(found[1]), found.end()) if found else (0, self._position)
         if not 0 < value < 1 << 15:
             raise self.error("expected a whole number from 1 to 32767; is the file damaged?")
@@ -111,7 +115,7 @@ class Scanner:
         found = _TEXT_NUMBERS.match(self._content, self._position)
         assert found, "it matches anything"
         try:
-            values = np.array(found[0].replace(b"\xef\xbb\xbf", b"").split(), np.float64)
+            values = np.array(found[0].split(), np.float64)
         except ValueError as error:
             raise self.error(f"expected numbers ({error!s:.80})") from None
         self._position += len(found[0].rstrip())
