@@ -35,6 +35,11 @@ class AttributeTable:
         column = self.classes.index(of_class)
         return tuple(sorted({row[column] for row in self.rows.values()}))
 
+    def vowels(self, phones: Iterable[str]) -> tuple[str, ...]:
+        """Those of `phones` that have a height."""
+        height = self.classes.index("height")
+        return tuple(phone for phone, row in self.look_up(phones).items() if row[height] != "none")
+
     def look_up(self, phones: Iterable[str]) -> dict[str, tuple[str, ...]]:
         """Each phone's row. Letter case, a stress digit and the name of silence may differ."""
         speller = Speller(self.rows)

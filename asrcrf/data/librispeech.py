@@ -30,10 +30,7 @@ _AUDIO_FILE = re.compile(r"(train|dev|test)(-[^/]*)?/[^/]+/[^/]+/[^/]+\.(flac|wa
 def read_librispeech(root: Path) -> dict[str, MarkedCorpus]:
     """The train, dev and test sets. Folders such as `train-clean-100` join the set they name."""
     files = list(files_under(root, "LibriSpeech"))
-    places = [path for path in files if path.name == _MARKS]
-    if not places:
-        raise InputError(f"{root} has no {_MARKS}; add one, with lines `ID 1 START DURATION PHONE`")
-    path = min(places, key=lambda place: len(place.parts))
+    path = find_file(root, _MARKS, "ID 1 START DURATION PHONE")
     sets, marks = _find_utterances(path.parent, files), read_ctm(path)
     utterances = [each for members in sets.values() for each in members]
     if unmarked := [each.id for each in utterances if each.id not in marks]:
@@ -65,6 +62,14 @@ def read_librispeech_words(root: Path) -> Corpus:
         Utterance(ids.new(stem.name), speakers.of(stem.parent.parent.name), words.get(stem), path)
         for stem, path in audio.items()
     )
+
+
+def find_file(root: Path, name: str, line: str) -> Path:
+    """The file of that name which is nearest to `root`. `line` says what it should hold."""
+    places = [path for path in files_under(root, "LibriSpeech") if path.name == name]
+    if not places:
+        raise InputError(f"{root} has no {name}; add one, with lines `{line}`")
+    return min(places, key=lambda place: len(place.parts))
 
 
 def _find_utterances(root: Path, files: Sequence[Path]) -> dict[str, list[Utterance]]:

@@ -3,6 +3,9 @@
 Cell (i, j) is the cheapest alignment of i reference tokens with j hypothesis tokens. Each
 convention marks, in two planes of bits, the cells best reached by an insertion and by a deletion.
 One trace back from the last cell then prefers insertions, then deletions, then the diagonal.
+
+The convention `positions`, for labels of frames and the like, keeps to the diagonal. Its
+pairs must be of equal length.
 """
 
 from collections import defaultdict
@@ -13,9 +16,10 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from asrcrf.compiled import kernel
+from asrcrf.data import ragged
 from asrcrf.errors import InputError
 
-Convention = Literal["kaldi", "sclite"]
+Convention = Literal["kaldi", "sclite", "positions"]
 
 CORRECT, SUBSTITUTION, DELETION, INSERTION = range(4)
 MAXIMUM_CELLS = 1 << 32  # A gigabyte of bits: about 65,000 tokens on each side of one utterance.
@@ -66,17 +70,19 @@ def align(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return the edits of all pairs, end to end, and offsets (pairs + 1,) that part them."""
     lengths = np.array([list(map(len, references)), list(map(len, hypotheses))], np.int64)
+    index: defaultdict[Hashable, int] = defaultdict(count().__next__)
+    reference, hypothesis = (
+        np.fromiter(map(index.__getitem__, chain.from_iterable(side)), np.int32, total)
+        for side, total in zip((references, hypotheses), lengths.sum(axis=1), strict=True)
+    )
+    if convention == "positions":
+        return np.where(reference == hypothesis, CORRECT, SUBSTITUTION), ragged.offsets(lengths[0])
     cells = lengths[0] * lengths[1]
     if cells.max(initial=0) > MAXIMUM_CELLS:
         rows, columns = lengths[:, cells.argmax()]
         raise InputError(
             f"an utterance of {rows} tokens is too long to align with {columns}; cut it into parts"
         )
-    index: defaultdict[Hashable, int] = defaultdict(count().__next__)
-    reference, hypothesis = (
-        np.fromiter(map(index.__getitem__, chain.from_iterable(side)), np.int32, total)
-        for side, total in zip((references, hypotheses), lengths.sum(axis=1), strict=True)
-    )
     planes = np.empty((2, ((lengths[0] // _BITS + 1) * lengths[1]).max(initial=0)), np.int64)
     return _align(reference, hypothesis, lengths, len(index), planes, _RULES[convention])
 

@@ -5,9 +5,13 @@ from typing import Annotated, NamedTuple
 
 from asrcrf.data.aishell import read_aishell
 from asrcrf.data.corpus import Corpus
-from asrcrf.data.ctm import Ctm
-from asrcrf.data.librispeech import read_librispeech
+from asrcrf.data.ctm import Ctm, read_ctm
+from asrcrf.data.lexicon import Lexicon, read_lexicon
+from asrcrf.data.librispeech import find_file, read_librispeech
+from asrcrf.data.marked import SETS, marked_corpus
+from asrcrf.data.tables import itemize
 from asrcrf.data.timit import read_timit
+from asrcrf.errors import InputError
 from asrcrf.options import Option
 
 
@@ -36,6 +40,16 @@ class TimitData(NamedTuple):
     test_fine_marks: Ctm
 
 
+class WordData(NamedTuple):
+    """Each set with words for transcripts, the time marks of all of them, and their lexicon."""
+
+    train: Corpus
+    dev: Corpus
+    test: Corpus
+    marks: Ctm
+    lexicon: Lexicon
+
+
 class MandarinData(NamedTuple):
     train: Corpus
     dev: Corpus
@@ -60,6 +74,20 @@ def prepare_phones(
     """Read audio in LibriSpeech's layout, with the phones and times of its phones.ctm."""
     sets = read_librispeech(corpus)
     return PhoneData(*sets["train"], *sets["dev"], *sets["test"])
+
+
+def prepare_word_marks(
+    *, corpus: Annotated[Path, Option("as for prepare-phones, with words.ctm and lexicon.txt")]
+) -> WordData:
+    """Read audio in LibriSpeech's layout, with the words and times of its words.ctm."""
+    sets = read_librispeech(corpus)
+    marks = read_ctm(find_file(corpus, "words.ctm", "ID 1 START DURATION WORD"))
+    lexicon = read_lexicon(find_file(corpus, "lexicon.txt", "WORD PHONE PHONE ..."))
+    for each in sets.values():
+        if unmarked := [key for key in each.marks if key not in marks]:
+            raise InputError(itemize("words.ctm lacks these utterances; add their words", unmarked))
+    train, dev, test = (marked_corpus(sets[name].corpus.utterances, marks).corpus for name in SETS)
+    return WordData(train, dev, test, marks, lexicon)
 
 
 def prepare_aishell(

@@ -31,7 +31,7 @@ def score(
     *,
     normalisation: Normalisation = PLAIN,
     convention: Annotated[
-        Convention, Option("Whose costs and tie rule align the tokens")
+        Convention, Option("Whose costs and tie rule align the tokens; positions allows no gaps")
     ] = "kaldi",
     unit: Annotated[str, Option("What a token is called in the result")] = "word",
     seed: Annotated[int, Option("Seed of the bootstrap interval", minimum=0)] = 0,
@@ -131,7 +131,8 @@ def _save(folder: Path, result: Score) -> None:
     write_stored(folder, "score", result.summary(), {})
     write_table(folder / "ref.txt", result.references)
     write_table(folder / "hyp.txt", result.hypotheses)
-    write_lines(folder / "alignment.txt", _alignment_lines(result))
+    if result.convention != "positions":
+        write_lines(folder / "alignment.txt", _alignment_lines(result))
 
 
 def _load(folder: Path) -> Score:

@@ -1,8 +1,6 @@
 """`ChainCRF`: the linear-chain CRF with scikit-learn's conventions."""
 
-import os
 from collections.abc import Callable, Hashable
-from contextlib import AbstractContextManager, nullcontext
 from itertools import chain
 from operator import eq
 from pathlib import Path
@@ -17,18 +15,14 @@ from asrcrf.models.chain.encoding import SparseEncoder, as_sequences
 from asrcrf.models.chain.labels import Tier
 from asrcrf.models.chain.model import ChainModel
 from asrcrf.models.chain.sequences import Sequences
-from asrcrf.parallel import threads
 from asrcrf.training.chain import storage
 from asrcrf.training.chain.fitting import fit_model, require_same_lengths
 from asrcrf.training.chain.settings import Settings
+from asrcrf.training.parameters import NotFittedError
 
 Result = TypeVar("Result")
 
 _KIND = "chain-crf"
-
-
-class NotFittedError(InputError, AttributeError):
-    """An AttributeError too, so that `hasattr(crf, "classes_")` is false before `fit`."""
 
 
 class ChainCRF(Settings):
@@ -158,12 +152,6 @@ class ChainCRF(Settings):
         except (LookupError, TypeError, ValueError, AttributeError) as error:
             raise InputError(f"{path}: the stored {_KIND} is damaged ({error})") from error
 
-    def __sklearn_tags__(self) -> Any:
-        """Only scikit-learn calls this. Not a classifier to it: y holds sequences."""
-        from sklearn.utils import InputTags, Tags, TargetTags
-
-        return Tags(None, TargetTags(required=True), input_tags=InputTags(two_d_array=False))
-
     @property
     def _model(self) -> ChainModel:
         if not hasattr(self, "model_"):
@@ -174,12 +162,3 @@ class ChainCRF(Settings):
         sequences = self._model.encoder.encode(as_sequences(X, "X"))
         with self._threads():
             return method(self._model, sequences)
-
-    def _threads(self) -> AbstractContextManager[None]:
-        """Without `n_jobs`, use the threads of the recipe or command that is running, if any."""
-        if self.n_jobs is None:
-            return nullcontext()
-        if not isinstance(self.n_jobs, int | np.integer) or self.n_jobs == 0:
-            raise InputError(f"n_jobs must be a number of threads, or -1; not {self.n_jobs!r}")
-        spare = (os.cpu_count() or 1) + 1 + self.n_jobs
-        return threads(self.n_jobs if self.n_jobs > 0 else max(spare, 1))

@@ -1,13 +1,12 @@
 """The parameters of a ChainCRF, as scikit-learn's conventions want them."""
 
-import math
 import re
 from collections.abc import Collection, Hashable, Sequence
-from dataclasses import dataclass, fields
-from numbers import Integral, Real
-from typing import Any, Literal, Self, get_args
+from dataclasses import dataclass
+from typing import Literal, get_args
 
 from asrcrf.errors import InputError, unknown
+from asrcrf.training.parameters import Parameters
 
 Optimizer = Literal[
     "lbfgs", "preconditioned-lbfgs", "owlqn", "cg", "preconditioned-cg", "mixed-cg", "gis", "sgd"
@@ -26,7 +25,7 @@ _OPTIMIZERS: dict[str, Optimizer] = {
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class Settings:
+class Settings(Parameters):
     """Parameters are stored as given, and checked by `fit`."""
 
     l1: float = 0.0
@@ -45,25 +44,6 @@ class Settings:
     min_count: int = 1
     warm_start: bool = False
     random_state: int | None = 0
-    n_jobs: int | None = None
-
-    def get_params(self, deep: bool = True) -> dict[str, Any]:
-        return {field.name: getattr(self, field.name) for field in fields(self)}
-
-    def set_params(self, **params: Any) -> Self:
-        for name, value in params.items():
-            if name not in self.get_params():
-                raise InputError(unknown("parameter", name, self.get_params()))
-            setattr(self, name, value)
-        return self
-
-    def __repr__(self) -> str:
-        changed = (
-            f"{field.name}={getattr(self, field.name)!r}"
-            for field in fields(self)
-            if repr(getattr(self, field.name)) != repr(field.default)
-        )
-        return f"{type(self).__name__}({', '.join(changed)})"
 
     @property
     def method(self) -> Optimizer:
@@ -73,16 +53,11 @@ class Settings:
         raise InputError(unknown("optimizer", str(self.optimizer), get_args(Optimizer)))
 
     def _check(self) -> None:
-        for name in ("l1", "l2", "tolerance"):
-            value = getattr(self, name)
-            if not isinstance(value, Real) or not 0 <= float(value) < math.inf:
-                raise InputError(f"{name} must be a number from 0 up, not {value!r}")
-        for name in ("max_iterations", "min_count", "random_state"):
-            value = getattr(self, name)
-            if value is None and name != "min_count":
-                continue
-            if not isinstance(value, Integral) or int(value) < 0:
-                raise InputError(f"{name} must be a whole number from 0 up, not {value!r}")
+        self._require_numbers("l1", "l2", "tolerance")
+        given = (
+            name for name in ("max_iterations", "random_state") if vars(self)[name] is not None
+        )
+        self._require_counts("min_count", *given)
         if self.order not in (1, 2):
             raise InputError(f"order must be 1 or 2, not {self.order!r}")
         if not self.method.endswith(("lbfgs", "owlqn")) and self.l1:

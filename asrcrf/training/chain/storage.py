@@ -18,6 +18,8 @@ def plain(value: Any) -> Any:
     """`value` in JSON's types."""
     if isinstance(value, np.generic | np.ndarray):
         return value.tolist()
+    if isinstance(value, Mapping):
+        return {name: plain(member) for name, member in value.items()}
     if isinstance(value, list | tuple | set | frozenset | range):
         return [plain(member) for member in value]
     if not isinstance(value, str | int | float | None):
@@ -27,6 +29,8 @@ def plain(value: Any) -> Any:
 
 def frozen(value: Any) -> Any:
     """`value` with tuples for lists, since labels must be hashable."""
+    if isinstance(value, dict):
+        return {name: frozen(member) for name, member in value.items()}
     return tuple(map(frozen, value)) if isinstance(value, list) else value
 
 

@@ -1,0 +1,1 @@
+"""CRFs made of clique templates, on graphs of any shape."""

@@ -1,0 +1,64 @@
+"""The parameters that all CRFs on factor graphs have."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Literal, get_args
+
+import numpy as np
+
+from asrcrf.errors import InputError, unknown
+from asrcrf.search.factors.propagation import Schedule, Sweeps
+from asrcrf.training.factors.likelihood import Likelihood, adam_iterates, em_iterates
+from asrcrf.training.optimisers import Minimum, Stopping, conjugate_gradient, descend, lbfgs
+from asrcrf.training.parameters import Parameters
+
+Optimizer = Literal["lbfgs", "cg", "adam", "em"]
+Decoding = Literal["max", "marginal"]
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class Settings(Parameters):
+    """See docs/factor-graphs.md."""
+
+    l1: float = 0.0
+    l2: float = 1.0
+    optimizer: Optimizer = "lbfgs"
+    max_iterations: int = 100
+    tolerance: float = 1e-5
+    learning_rate: float = 0.03
+    batch_size: int = 4
+    schedule: Schedule = "tree"
+    damping: float = 0.0
+    max_sweeps: int = 50
+    sweep_tolerance: float = 1e-4
+    decoding: Decoding = "max"
+    without: Collection[str] = ()
+    random_state: int = 0
+
+    @property
+    def _sweeps(self) -> Sweeps:
+        return Sweeps(self.schedule, self.damping, self.max_sweeps, self.sweep_tolerance)
+
+    def _check(self) -> None:
+        self._require_numbers("l1", "l2", "tolerance", "learning_rate", "sweep_tolerance")
+        self._require_counts("max_iterations", "random_state")
+        self._require_counts("batch_size", least=1)
+        for name, choices in ("optimizer", Optimizer), ("decoding", Decoding):
+            if getattr(self, name) not in get_args(choices):
+                raise InputError(unknown(name, str(getattr(self, name)), get_args(choices)))
+        if self.l1 and self.optimizer != "lbfgs":
+            raise InputError(f"{self.optimizer} cannot apply an L1 penalty; use lbfgs, or l1=0")
+
+    def _minimise(self, loss: Likelihood, start: np.ndarray) -> Minimum:
+        stopping = Stopping(self.max_iterations, self.tolerance)
+        match self.optimizer:
+            case "lbfgs":
+                return lbfgs(loss, start, stopping, l1=self.l1)
+            case "cg":
+                return conjugate_gradient(loss, start, stopping)
+            case "em":
+                return descend(em_iterates(loss, start), stopping)
+            case "adam":
+                random = np.random.default_rng(self.random_state)
+                epochs = adam_iterates(loss, start, self.learning_rate, self.batch_size, random)
+                return descend(epochs, stopping)
