@@ -2,6 +2,8 @@
 
 import numpy as np
 
+_NEGLIGIBLE = 1e-16
+
 
 def paired_p_value(first: np.ndarray, second: np.ndarray) -> float:
     """The two-sided p-value of the paired permutation test, given each utterance's errors.
@@ -18,9 +20,10 @@ def paired_p_value(first: np.ndarray, second: np.ndarray) -> float:
         return 1.0
     sizes, counts = np.unique(np.abs(differences), return_counts=True)
     length = 2 << int(sizes @ counts).bit_length()  # No total wraps round to meet another.
-    frequencies = 2 * np.pi * np.fft.rfftfreq(length)
-    characteristic = np.ones(len(frequencies))
+    characteristic = np.ones(length // 2 + 1)
+    live = np.arange(len(characteristic))  # Most frequencies soon fade, and need no more work.
     for size, count in zip(sizes, counts, strict=True):
-        characteristic *= np.cos(frequencies * size) ** count
+        characteristic[live] *= np.cos(2 * np.pi / length * size * live) ** count
+        live = live[np.abs(characteristic[live]) > _NEGLIGIBLE]
     probabilities = np.fft.irfft(characteristic, length)
     return float(np.clip(2 * probabilities[seen : length // 2].sum(), 0, 1))

@@ -4,10 +4,10 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
+from asrcrf.data.stored import read_stored
 from asrcrf.pipeline.cache import Cache
 from asrcrf.pipeline.plan import Output, Plan, lineage
 from asrcrf.pipeline.workspace import Workspace
-from asrcrf.stages.artifacts import codec_of
 
 Row = dict[str, Any]
 
@@ -67,7 +67,7 @@ def _score_place(system: str, set_name: str) -> str:
 
 def _row(system: str, set_name: str, score: Output, cache: Cache) -> Row | None:
     """A set with no utterances, such as a test set that the user does not have, gets no row."""
-    summary = codec_of(score.kind).load(cache.path(score)).summary()
+    summary, _ = read_stored(cache.path(score), "score")
     if not summary["utterances"]:
         return None
     cpu_seconds = sum(cache.entry(step).record.cpu_seconds for step in lineage([score.step]))
