@@ -5,6 +5,7 @@ Only JSON and safetensors are ever fetched or opened, so an encoder can run no c
 
 import hashlib
 import json
+import logging
 import math
 import shutil
 from dataclasses import asdict, replace
@@ -14,6 +15,9 @@ from typing import Any
 
 from asrcrf.errors import InputError
 from asrcrf.features.encoders.settings import MAX_LAYERS, Encoder, Encoding
+from asrcrf.progress import NOTE
+
+logger = logging.getLogger(__name__)
 
 # Convolutions over the waveform and then a transformer, with one frame rate throughout.
 KINDS = ("wav2vec2", "hubert", "wavlm", "data2vec-audio", "unispeech", "unispeech-sat")
@@ -127,11 +131,15 @@ def damaged(name: Path | str, error: Exception) -> InputError:
 
 
 def _download(name: str, revision: str) -> Path:
-    from huggingface_hub import snapshot_download
+    from huggingface_hub import snapshot_download, try_to_load_from_cache
+    from huggingface_hub.utils import disable_progress_bars
 
     def fetch(*patterns: str) -> Path:
         try:
-            return Path(snapshot_download(name, revision=revision, allow_patterns=[*patterns]))
+            if not try_to_load_from_cache(name, _CONFIG, revision=revision):
+                logger.log(NOTE, "downloading %s from the Hugging Face hub", name)
+            with disable_progress_bars():  # They are drawn even when all is cached.
+                return Path(snapshot_download(name, revision=revision, allow_patterns=[*patterns]))
         except Exception as error:  # The hub's client passes on its HTTP library's own errors.
             reason = str(error).strip().partition("\n")[0]
             raise InputError(

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from asrcrf.options import Option
 
-_EPOCHS_FOR_AN_HOUR, _FEWEST_EPOCHS, _MOST_EPOCHS = 24, 3, 100
+_FEWEST_EPOCHS, _MOST_EPOCHS = 3, 100
 
 
 @dataclass(frozen=True)
@@ -42,6 +42,7 @@ class NeuralSchedule:
     epochs: Annotated[
         int | None, Option("passes over the speech; by default fewer, the more there is", 1)
     ] = None
+    hour_epochs: Annotated[float, Option("what that default is for an hour of speech", 1)] = 24
     learning_rate: Annotated[float, Option("the largest step", 0, 1)] = 0.005
     batch_frames: Annotated[int, Option("frames in each step", 1, 1 << 20)] = 1200
     weight_decay: Annotated[float, Option("shrinking of weights", 0, 1)] = 0.1
@@ -56,5 +57,5 @@ class NeuralSchedule:
 
     def epochs_for(self, hours: float) -> int:
         """Four times the speech gets half the passes."""
-        wanted = round(_EPOCHS_FOR_AN_HOUR / hours**0.5)
+        wanted = round(self.hour_epochs / hours**0.5)
         return self.epochs or min(max(wanted, _FEWEST_EPOCHS), _MOST_EPOCHS)

@@ -1,0 +1,15 @@
+# A pretrained encoder's frames for three sets.
+
+vars:
+  pretrained: {help: "a folder, or a name on the Hugging Face hub"}
+  layer: {default: "", help: the transformer layer to take}
+  train:
+  dev:
+  test:
+
+stages:
+  train: {op: pretrained, in: {data: $train}, with: &encoder {encoder: $pretrained, layer: $layer}}
+  dev: {op: pretrained, in: {data: $dev}, with: *encoder}
+  test: {op: pretrained, in: {data: $test}, with: *encoder}
+
+outputs: {train: train, dev: dev, test: test}
