@@ -14,6 +14,7 @@ from asrcrf.errors import InputError
 from asrcrf.features.steps import affine
 from asrcrf.models.detectors import Detectors
 from asrcrf.models.frame_crf import DetectorScorer
+from asrcrf.models.neural import NeuralScorer
 from asrcrf.pipeline.report.dev_set import DevSet
 from asrcrf.pipeline.report.media import at_speech_rate, mp3_uri, png_uri
 from asrcrf.recognition.recognizer import Recognizer
@@ -94,7 +95,7 @@ def tiers(dev: DevSet, key: str) -> Tiers | None:
         return None
     words = recognizer.timed_words(frames) if recognizer.words != model.hmms.phones else ()
     tracks = []
-    if isinstance(model.scorer, DetectorScorer):
+    if isinstance(model.scorer, DetectorScorer | NeuralScorer):
         tracks = _tracks(model.scorer.detectors, frames, math.ceil(PICTURE_SECONDS / shift))
     phones = recognizer.timed_phones(frames)
     return Tiers(system.name, _shown(words), _shown(phones), tracks, shift)

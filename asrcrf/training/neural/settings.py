@@ -46,13 +46,13 @@ class NeuralSchedule:
     learning_rate: Annotated[float, Option("the largest step", 0, 1)] = 0.005
     batch_frames: Annotated[int, Option("frames in each step", 1, 1 << 20)] = 1200
     weight_decay: Annotated[float, Option("shrinking of weights", 0, 1)] = 0.1
-    dropout: Annotated[float, Option("share of each block's outputs that is hidden", 0, 0.9)] = 0.0
+    dropout: Annotated[float, Option("share of each block's outputs that is hidden", 0, 0.9)] = 0.1
     margin: Annotated[float, Option("head start of a rival for each frame that differs", 0, 10)] = (
         0.0
     )
     phone_weight: Annotated[float, Option("of the side loss on each frame's phone", 0, 100)] = 0.5
     attribute_weight: Annotated[float, Option("of that on each class of attributes", 0, 100)] = 0.1
-    beam: Annotated[float, Option("for the sums over paths", 5)] = 25.0
+    beam: Annotated[float, Option("for the sums over paths", 5)] = 15.0
     seed: Annotated[int, Option("for the first weights and all other chance", 0, 2**32)] = 0
 
     def epochs_for(self, hours: float) -> int:
