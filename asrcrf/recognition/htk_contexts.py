@@ -23,14 +23,13 @@ class Context(NamedTuple):
 
 def parse_names(names: Iterable[str], phones: Collection[str]) -> dict[Context, str]:
     """The names by context. One of the dictionary's `phones`, such as `ax-h`, is never split."""
-    parsed = {}
+    contexts = {}
     for name in names:
-        parts = _NAME.fullmatch(name)
-        if name in phones or not parts or parts[2] == name:
-            parsed[Context("", name, "")] = name
-        elif parts[2] in phones:
-            parsed[Context(*parts.groups(""))] = name
-    return parsed
+        parts = None if name in phones else _NAME.fullmatch(name)
+        contexts[Context(*parts.groups("")) if parts else Context("", name, "")] = name
+    # A name with one mark, around something that is a phone nowhere else, is no biphone.
+    known = {*phones, *(phone for left, phone, right in contexts if bool(left) == bool(right))}
+    return {context: name for context, name in contexts.items() if context.phone in known}
 
 
 def tie(
@@ -60,9 +59,10 @@ def tie(
     table = _choose(contexts, phones, [*phones, ""])
     # At the edge of a word, the neighbour is the last on its axis, which stands for none.
     neighbour = np.append(phone, len(phones))
-    left = np.where(position & WORD_BEGIN, len(phones), neighbour[:, None])[: _size(table, 0)]
-    right = np.where(position & WORD_END, len(phones), neighbour[:, None])[: _size(table, 2)]
-    table = np.broadcast_to(table, (len(phones) + 1, len(phones), len(phones) + 1))
+    left, right = (
+        np.where(position & edge, size - 1, neighbour[:, None]) if size > 1 else 0 * phone[None]
+        for edge, size in ((WORD_BEGIN, table.shape[0]), (WORD_END, table.shape[2]))
+    )
     return table[left[:, :, None], phone[:, None], right.T], variants
 
 
@@ -89,11 +89,6 @@ def _choose(
         table[:, place][own_fit > fit[:, place]] = number
         fit[:, place] = np.maximum(fit[:, place], own_fit)
     return table
-
-
-def _size(table: np.ndarray, axis: int) -> int | None:
-    """Where to cut an axis of neighbours, so that it has length 1 if `table` ignores that side."""
-    return 1 if table.shape[axis] == 1 else None
 
 
 def _require_room(cells: int, phones: Sequence[str]) -> None:

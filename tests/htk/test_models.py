@@ -17,6 +17,7 @@ from asrcrf.search.beam import forced_path
 from asrcrf.search.forward_backward import forward_backward
 from asrcrf.search.graph import expand
 from asrcrf.search.pronouncing import Pronouncer
+from asrcrf.training.sequence_loss import SequenceLoss
 from tests.toy_speech import SOUNDS, toy_set
 
 MMF = """~o <STREAMINFO> 1 2 <VecSize> 2<NULLD><USER><DIAGC>
@@ -131,6 +132,19 @@ def test_each_phone_takes_the_model_of_its_context(imported, names, options, exp
     path = forced_path(graph, graph.weigh(model.transitions), scores, 1.0)
     means = model.scorer.moments()[1] * model.scorer.spread + model.scorer.centre
     assert [names[round(means[c, 0])] for c in graph.columns_along(path.arcs)] == expected.split()
+
+
+@pytest.mark.parametrize("spoken", ["a+b a-b sp a+b a-b", "a+b a-b a+b a-b sp sil"])
+def test_the_loss_counts_paths_through_a_short_pause_among_all_paths(imported, spoken):
+    means = {name: [9 * n] for n, name in enumerate(["a", "b", "a+b", "a-b", "sil", "sp"])}
+    *others, pause = one_state_hmms(means).splitlines()
+    mmf = "\n".join([*others, pause.replace("3 0 1 0", "3 0 0.5 0.5")])
+    model, lexicon = imported(mmf, "AB a b sp\n")
+    loss = SequenceLoss(model.hmms, 99)
+    phones = Pronouncer(lexicon, model.hmms.phones, "sil").transcript(["AB", "AB"])
+    scores = model.scorer.scores(np.float32([means[name] for name in spoken.split()]))
+    weights = model.transitions, model.phone_bigram.ravel()
+    assert loss(loss.transcript_graph(phones), scores, *weights).value > -1e-4
 
 
 def test_a_tied_list_names_the_models_and_a_hyphen_may_be_part_of_a_phone(imported):
