@@ -17,6 +17,7 @@ vars:
   attribute-table: {default: "", help: a table of phones and attributes of your own}
   full: {default: "true", choices: ["true", "false"], help: false leaves out triphones and `neural`}
   pretrained: {default: "", help: "an encoder's folder or hub name, for the system of this name"}
+  pretrained-layer: {default: "", help: "its layer to take; by default three quarters up"}
 
 base:
   use: groups/first-passes

@@ -134,9 +134,9 @@ def _transform_shard(
 
 
 def _settled(options: Extraction, audio_rate: int, warp: float | None) -> Extraction:
-    return (
-        at_its_copy(options) if isinstance(options, Encoder) else _warped(options, audio_rate, warp)
-    )
+    if isinstance(options, Encoder):
+        return at_its_copy(options)
+    return _warped(options, audio_rate, warp)
 
 
 @lru_cache(maxsize=64)

@@ -14,7 +14,7 @@ Positional parameters are inputs: an artifact `X` (see `asrcrf.stages.artifacts`
 
 Keyword-only parameters are options: bool, int, float, str, a Literal, Path, `tuple[T, ...]` of
 those, or any of them `| None`. A Path counts in the cache key by its contents. `Path | str` is a
-name such as `owner/model` where no such folder exists, and otherwise a Path. A parameter whose
+name such as `owner/model@v2` where no such folder exists, and otherwise a Path. A parameter whose
 type is a dataclass stands for its fields, each an option; its `__post_init__` may raise
 InputError, and runs before any stage does. `Option` comes from `asrcrf.options`, which any module
 may import.

@@ -15,12 +15,11 @@ from asrcrf.options import Option
 def pretrained(
     data: Recordings,
     *,
-    encoder: Annotated[Path | str, Option("a folder, or a name on the Hugging Face hub")],
-    revision: Annotated[str, Option("a branch, tag or commit on the hub; by default main")] = "",
+    encoder: Annotated[Path | str, Option("a folder, or Hugging Face's NAME or NAME@REVISION")],
     encoding: Encoding,
     intake: Intake,
 ) -> FeatureStream:
     """Compute frames with a pretrained speech encoder, such as wav2vec 2.0, HuBERT or WavLM."""
-    pinned = pin(encoder, revision, encoding)
+    pinned = pin(encoder, encoding)
     network_of(pinned)  # A damaged encoder is no utterance's fault.
     return extract_all(data, pinned, intake=intake)

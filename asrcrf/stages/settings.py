@@ -15,7 +15,7 @@ from asrcrf.options import Option
 
 REQUIRED: Any = object()
 
-_NAME = re.compile(r"\w[\w.-]{0,99}(/\w[\w.-]{0,99})?")
+_NAME = re.compile(r"\w[\w.-]{0,99}(/\w[\w.-]{0,99})?(@\w[\w./-]{0,99})?")
 _BOOLEANS = {"true": True, "t": True, "1": True, "false": False, "f": False, "0": False}
 _EXPECTED = {bool: "true or false", int: "a whole number", float: "a finite number"}
 

@@ -2,13 +2,16 @@
 
 vars:
   pretrained: {help: "a folder, or a name on the Hugging Face hub"}
-  layer: {default: "", help: the transformer layer to take}
+  pretrained-layer: ""
   train:
   dev:
   test:
 
 stages:
-  train: {op: pretrained, in: {data: $train}, with: &encoder {encoder: $pretrained, layer: $layer}}
+  train:
+    op: pretrained
+    in: {data: $train}
+    with: &encoder {encoder: $pretrained, layer: $pretrained-layer}
   dev: {op: pretrained, in: {data: $dev}, with: *encoder}
   test: {op: pretrained, in: {data: $test}, with: *encoder}
 

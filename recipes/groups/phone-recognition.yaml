@@ -10,6 +10,7 @@ vars:
   fine-train: {default: "", help: finer marks of train for the attribute detectors}
   fine-dev: {default: "", help: "the same of dev, for their accuracy"}
   pretrained: {default: "", help: "an encoder's folder or hub name, for the system of this name"}
+  pretrained-layer: {default: "", help: "its layer to take; by default three quarters up"}
 
 stages:
   feats:

@@ -2,6 +2,7 @@
 
 vars:
   pretrained: {help: "a folder, or a name on the Hugging Face hub"}
+  pretrained-layer: ""
   train:
   dev:
   test:

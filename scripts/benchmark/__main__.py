@@ -14,6 +14,7 @@ import asrcrf
 
 PARTS = (
     "features",
+    "pretrained",
     "scoring",
     "commands",
     "corpora",
@@ -21,9 +22,10 @@ PARTS = (
     "phones",
     "neural",
     "chain",
+    "factors",
     "kaldi_models",
     "lattices",
-    "rescoring",
+    "rescoring", "transcribing",
 )
 
 

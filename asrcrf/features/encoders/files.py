@@ -27,16 +27,16 @@ _MAX_JSON_BYTES = 1 << 22
 _DEFAULT_DEPTH = 3 / 4  # Higher layers serve the task that the encoder was trained on.
 
 
-def pin(source: Path | str, revision: str, encoding: Encoding) -> Encoder:
-    """Describe the encoder in a folder, or of that name on the hub, as it is now."""
+def pin(source: Path | str, encoding: Encoding) -> Encoder:
+    """Describe the encoder in a folder, or the hub's NAME or NAME@REVISION, as it is now."""
     require_extra()
     if isinstance(source, Path):
-        if revision:
-            raise InputError(f"{source} is a folder, which has no revisions; leave revision out")
         if not source.is_dir():
             raise InputError(f"there is no folder {source}; give an encoder's folder or its name")
         folder = source = source.resolve()
+        revision = ""
     else:
+        source, _, revision = source.partition("@")
         folder = _download(source, revision or "main")
         revision = folder.name
     config, digest = read_config(folder, source), _digest(folder, source)
@@ -45,7 +45,7 @@ def pin(source: Path | str, revision: str, encoding: Encoding) -> Encoder:
         depth, kernels, strides = (
             config[name] for name in ("num_hidden_layers", "conv_kernel", "conv_stride")
         )
-        if not 1 <= depth <= MAX_LAYERS or not len(kernels) == len(strides) <= MAX_LAYERS:
+        if not (1 <= depth <= MAX_LAYERS and len(kernels) == len(strides) <= MAX_LAYERS):
             raise ValueError("the numbers of layers are out of range")
         steps = [math.prod(strides[:place]) for place in range(len(strides))]
         encoder = Encoder(
@@ -104,11 +104,9 @@ def files_outside(encoder: Encoder) -> list[Path]:
 
 def at_its_copy(encoder: Encoder) -> Encoder:
     """The same encoder, for features that must find it without the model that carries it."""
-    return (
-        replace(encoder, source=str(encoder.copy.resolve()), revision="")
-        if encoder.copy
-        else encoder
-    )
+    if encoder.copy is None:
+        return encoder
+    return replace(encoder, source=str(encoder.copy.resolve()), revision="")
 
 
 def read_config(folder: Path, name: Path | str) -> dict[str, Any]:
@@ -171,7 +169,7 @@ def _files(folder: Path, name: Path | str) -> list[Path]:
     if not (weights := weight_files(folder)):
         raise InputError(
             f"{name} has no {_WEIGHTS}, and asrcrf opens no pickles such as pytorch_model.bin, "
-            "which can run code. Name a revision that has one, or, if you trust the model, load "
+            "which can run code. Give a NAME@REVISION that has one, or, if you trust it, load "
             "it with transformers and give the folder that save_pretrained then writes"
         )
     return [file for file in (folder / _CONFIG, folder / _PREPROCESSOR, *weights) if file.is_file()]
