@@ -1,6 +1,9 @@
 # The whole chain on the built-in corpus of synthetic speech. It needs no data and no network.
 #     asrcrf run demo
 
+vars:
+  full: {default: "false", choices: ["true", "false"], help: true adds triphones and `neural`}
+
 stages:
   demo: {op: prepare-demo}
 
@@ -12,7 +15,6 @@ base:
     test: demo.test
     lexicon: demo.lexicon
     attributes: english
-    full: "false"
 
 set:
   ngram.order: 2

@@ -3,10 +3,12 @@
     asrcrf run phones corpus=FOLDER
     python -m scripts.adaptation_curve FOLDER exp/phones/models/tri-hcrf fmllr mllr fmllr,map
 
-Each dev speaker's later utterances are scored, each as a lone file. The earlier ones are adapted
-to, cut down to so many seconds. A method that ends in `?` takes its transcripts from a first pass.
+A random half of each dev speaker's utterances are scored, each as a lone file. The others are
+adapted to, cut down to so many seconds. A method that ends in `?` takes its transcripts from a
+first pass.
 """
 
+import random
 import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -40,7 +42,7 @@ def main(corpus: str, model: str, *methods: str) -> None:
         dev.transcripts,
         dict(zip(dev.transcripts, load_audio(dev.utterances), strict=True)),
     )
-    speakers = by_speaker(list(text), dev.speakers).values()
+    speakers = by_speaker(random.Random(0).sample(list(text), len(text)), dev.speakers).values()
     scored = {key: text[key] for keys in speakers for key in keys[len(keys) // 2 :]}
     extraction = replace(recognizer.model.front_end, steps=())
 

@@ -73,9 +73,11 @@ class Normalisation(Step):
         return self.apply_moments(features, self._pooled(Moments.of(features)))
 
     def having_heard(self, moments: Moments) -> "Normalisation":
-        """The step for further recordings of a speaker, of whom this much has been heard."""
-        pooled = self._pooled(moments)
-        return replace(self.with_prior(pooled), prior_frames=float(pooled.count))
+        """The step for further recordings of a speaker, of whom this much has been heard.
+
+        The prior's weight stays, since the next recording may come through another channel.
+        """
+        return self.with_prior(self._pooled(moments))
 
     def _pooled(self, moments: Moments) -> Moments:
         if self.by != "speaker" or not self.prior_mean:

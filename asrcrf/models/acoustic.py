@@ -44,6 +44,7 @@ class AcousticModel:
     silence         the phone that may come between words, with `silence_probability`
     acoustic_scale  what makes the frame and transition scores comparable with an LM's
     adapter         if there is one, the scorer takes frames that are transformed for their speaker
+    origin          a hidden CRF's Gaussians as its HMM had them, which are still densities
     """
 
     front_end: FrontEnd
@@ -55,6 +56,7 @@ class AcousticModel:
     silence_probability: float
     acoustic_scale: float
     adapter: "SpeakerAdapter | None" = None
+    origin: Gaussians | None = None
 
     def __post_init__(self) -> None:
         if not (
@@ -65,6 +67,7 @@ class AcousticModel:
             and np.isfinite(self.transitions).all()
             and np.isfinite(self.phone_bigram).all()
             and (self.adapter is None or self.adapter.fits(self))
+            and (self.origin is None or self.origin.is_shaped_like(self.scorer))
         ):
             raise ValueError("the parts of the acoustic model do not fit one another")
 

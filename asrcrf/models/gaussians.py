@@ -101,6 +101,13 @@ class Gaussians:
         means, variances = self.centre + self.spread * means, self.spread**2 * variances
         return means.astype(np.float32), (1 / variances).astype(np.float32)
 
+    def is_shaped_like(self, other: object) -> bool:
+        return (
+            isinstance(other, Gaussians)
+            and self.weights.shape == other.weights.shape
+            and np.array_equal(self.first_component, other.first_component)
+        )
+
     def expand(self, frames: np.ndarray) -> np.ndarray:
         """(frames, dimension) -> rows of [1, z, z^2]."""
         if frames.ndim != 2 or frames.shape[1] != self.dimension:

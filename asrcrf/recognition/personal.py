@@ -33,6 +33,8 @@ def personalised(
     model = replace(recognizer.model, front_end=front_end)
     frames = {key: front_end.apply_steps(each) for key, each in extracted.items()}
     unwritten = {key: each for key, each in frames.items() if key not in transcripts}
+    if not settings.method:  # MAP would learn a first pass's errors by heart.
+        settings = replace(settings, method=("fmllr",) if unwritten else ("fmllr", "map"))
     transcripts = {**transcripts, **_first_pass(recognizer, unwritten)}
 
     loss = SequenceLoss(model.hmms, _BEAM)

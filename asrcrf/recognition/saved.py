@@ -64,6 +64,8 @@ def model_to_parts(model: AcousticModel) -> tuple[dict[str, Any], dict[str, np.n
         **{f"hmms.{name}": getattr(model.hmms, name) for name in _HMM_ARRAYS},
         **_named("scorer.", scorer_arrays),
     }
+    if model.origin:
+        arrays |= _named("origin.", model.origin.to_parts()[1])
     if adapter := model.adapter:
         first_pass = adapter.first_pass
         settings["adapter"] = {"acoustic_scale": first_pass.acoustic_scale}
@@ -90,6 +92,7 @@ def model_from_parts(
         settings["silence"],
         float(settings["silence_probability"]),
         float(settings["acoustic_scale"]),
+        origin=Gaussians(**origin) if (origin := arrays_within("origin.", arrays)) else None,
     )
     if "adapter" not in settings:
         return model
@@ -99,6 +102,7 @@ def model_from_parts(
         transitions=arrays["adapter.transitions"],
         phone_bigram=arrays["adapter.phone_bigram"],
         acoustic_scale=float(settings["adapter"]["acoustic_scale"]),
+        origin=None,
     )
     target = Gaussians(**arrays_within("adapter.target.", arrays))
     return replace(model, adapter=SpeakerAdapter(first_pass, target, arrays["adapter.stiffness"]))

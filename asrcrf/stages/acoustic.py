@@ -38,7 +38,7 @@ from asrcrf.training.sequence_loss import SequenceLoss
 from asrcrf.training.triphones import TriphoneSchedule, train_triphones
 from asrcrf.training.tying import aligned_contexts
 
-ACOUSTIC_MODEL = Codec(load=load_model, save=save_model)
+ACOUSTIC_MODEL = Codec(load=load_model, save=save_model, also_loads=("Recognizer",))
 
 _HMM_ACOUSTIC_SCALE = 0.1
 

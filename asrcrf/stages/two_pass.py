@@ -120,17 +120,20 @@ def ensemble(
     return Ensemble(first_pass, detectors or {}, lattice_beam)
 
 
-def listen(ensemble: Ensemble, data: Corpus, feats: Sequence[Features]) -> LatticeSet:
+def listen(
+    ensemble: Ensemble, data: Corpus, feats: Features, other_feats: Sequence[Features] = ()
+) -> LatticeSet:
     """Write an ensemble's lattices and streams for a corpus.
 
-    Each recogniser takes the first of `feats` that fits it.
+    A recogniser that `feats` do not fit takes the first of `other-feats` that does.
     """
-    for version in feats:
+    versions = [feats, *other_feats]
+    for version in versions:
         require_same_utterances(data.transcripts, version)
-    frames = [heard_by(member, _fitting(member.model, feats)) for member in ensemble.members]
+    frames = [heard_by(member, _fitting(member.model, versions)) for member in ensemble.members]
     text, language = Transcripts(data.transcripts), ensemble.first_pass.language
     text = as_recognised(text, language().lexicon) if language else text
-    return LatticeSet(ensemble.listen(frames, frames[0].shards, data.speakers), text)
+    return LatticeSet(ensemble.listen(frames, feats.shards, data.speakers), text)
 
 
 def _fitting(model: AcousticModel, versions: Sequence[Features]) -> Features:
@@ -140,7 +143,7 @@ def _fitting(model: AcousticModel, versions: Sequence[Features]) -> Features:
             return brought_to(model, version)
         except InputError as error:
             misfits.append(str(error))
-    raise InputError(itemize("a recogniser of the ensemble fits none of `feats`", misfits))
+    raise InputError(itemize("a recogniser of the ensemble fits none of the features", misfits))
 
 
 def join_sets(sets: Sequence[LatticeSet]) -> LatticeSet:

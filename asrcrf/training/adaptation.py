@@ -10,9 +10,8 @@ import numpy as np
 
 from asrcrf.features.steps import Transform, affine
 from asrcrf.models.acoustic import AcousticModel, SpeakerAdapter
-from asrcrf.models.fmllr import speaker_transforms, speech_of, stiffness_of
+from asrcrf.models.fmllr import speaker_transforms
 from asrcrf.models.gaussians import Gaussians
-from asrcrf.models.transforms import likeliest_gaussians
 from asrcrf.options import Option
 from asrcrf.parallel import sum_in_order
 from asrcrf.training import regression
@@ -24,26 +23,27 @@ from asrcrf.training.sequence_loss import SequenceLoss
 
 log = logging.getLogger(__name__)
 
-_MARGIN, _LEAST_SHARE = 0.3, 1e-4
+_LEAST_SHARE = 1e-4
+_KNOWN_SPEAKER = 3.0  # How much stiffer a further transform is.
 
-Method = Literal["fmllr", "mllr", "mcllr", "map"]
+Method = Literal["fmllr", "mllr", "map", "mcllr", "conditional-map"]
 
 
 @dataclass(frozen=True)
 class AdaptationSettings:
     method: Annotated[
-        tuple[Method, ...], Option("in order; a model that adapts itself always takes fmllr first")
-    ] = ("fmllr", "map")
+        tuple[Method, ...], Option("in order; by default fmllr, and map if all has transcripts")
+    ] = ()
     fewest_seconds: Annotated[
         float, Option("of speech, without pauses; with less, the model stays as it is", 0)
     ] = 2.0
     transform_frames: Annotated[
         float, Option("frames' worth of belief that fmllr and mllr should change nothing", 1)
     ] = 1000.0
-    map_frames: Annotated[float, Option("likewise for each mean, in an HMM's map", 0.01)] = 10.0
-    map_l2: Annotated[float, Option("the penalty in a hidden CRF's map", 0)] = 3.0
-    mcllr_l2: Annotated[float, Option("the penalty in mcllr", 0)] = 30.0
-    iterations: Annotated[int, Option("of L-BFGS, in mcllr and a hidden CRF's map", 1)] = 8
+    map_frames: Annotated[float, Option("likewise for each mean, in map", 0.01)] = 10.0
+    map_l2: Annotated[float, Option("the penalty in conditional-map", 0)] = 100.0
+    mcllr_l2: Annotated[float, Option("the penalty in mcllr", 0)] = 300.0
+    iterations: Annotated[int, Option("of L-BFGS, in those two", 1)] = 8
 
 
 def adapt_model(
@@ -66,19 +66,20 @@ def adapt_model(
         if method == "fmllr":
             transform = _fmllr(model, examples, columns, settings.transform_frames)
             front_end = model.front_end.then(Transform.of(transform))
-            model = replace(model, front_end=front_end, adapter=None)
+            model = replace(model, front_end=front_end)
             examples = [each._replace(frames=affine(transform, each.frames)) for each in examples]
-        elif method == "mllr":
-            model = _mllr(model, examples, columns, settings)
-        elif method == "map" and cast(Gaussians, model.scorer).is_normalised:
-            gaussians = cast(Gaussians, model.scorer)
-            statistics = statistics_along(gaussians, examples, columns)
-            scorer = regression.map_means(gaussians, statistics, settings.map_frames)
-            model = replace(model, scorer=scorer)
+        elif method in ("mllr", "map"):
+            model = _by_likelihood(method, model, examples, columns, settings)
         else:
             model = _conditional(method, model, examples, columns, loss, settings)
         log.info("adapted by %s to %.1f s of speech", method, seconds)
         columns = _columns(model, examples)
+    if model.adapter:
+        # It goes on adapting to each recording, but now starts from this speaker.
+        densities = _densities(model)
+        first_pass = replace(model.adapter.first_pass, front_end=model.front_end, scorer=densities)
+        adapter = SpeakerAdapter(first_pass, densities, _KNOWN_SPEAKER * model.adapter.stiffness)
+        model = replace(model, adapter=adapter)
     return model
 
 
@@ -86,46 +87,48 @@ def _columns(model: AcousticModel, examples: Sequence[Example]) -> Columns:
     return aligned_columns(examples, align(model, examples))
 
 
+def _densities(model: AcousticModel) -> Gaussians:
+    """What likelihoods are measured by.
+
+    Fitting speech to a hidden CRF's own Gaussians would undo its training, so its HMM's stand in.
+    """
+    return model.origin or cast(Gaussians, model.scorer)
+
+
 def _fmllr(
     model: AcousticModel, examples: Sequence[Example], columns: Columns, prior_frames: float
 ) -> np.ndarray:
-    frames = {example.id: example.frames for example in examples}
-    adapter = model.adapter or _own_adapter(model, frames, columns, prior_frames)
+    frames, target = {example.id: example.frames for example in examples}, _densities(model)
+    precisions = target.in_frame_units[1].mean(axis=0)
+    stiffness = prior_frames * np.outer(precisions, np.append(target.spread**2, 1))
+    adapter = model.adapter or SpeakerAdapter(model, target, stiffness)
     transforms = speaker_transforms(adapter, frames, columns, dict.fromkeys(frames, "the speaker"))
     return transforms[examples[0].id]
 
 
-def _own_adapter(
-    model: AcousticModel, frames: dict[str, np.ndarray], columns: Columns, prior_frames: float
-) -> SpeakerAdapter:
-    """For a model that was not trained to adapt."""
-    target = cast(Gaussians, model.scorer)
-    if not target.is_normalised:
-        # A hidden CRF's Gaussians are far too broad, and a transform would inflate the frames.
-        spoken, aligned = speech_of(model, frames, columns, list(frames))
-        means, precisions = likeliest_gaussians(target, spoken, aligned)
-        sharpness = 1 / np.mean((spoken - means) ** 2 * precisions)
-        target = replace(target, weights=np.float32(sharpness) * target.weights)
-    return SpeakerAdapter(model, target, stiffness_of(target, prior_frames))
-
-
-def _mllr(
+def _by_likelihood(
+    method: Method,
     model: AcousticModel,
     examples: Sequence[Example],
     columns: Columns,
     settings: AdaptationSettings,
 ) -> AcousticModel:
-    """Speech has one map, and silence another."""
-    gaussians = cast(Gaussians, model.scorer)
-    statistics = statistics_along(gaussians, examples, columns)
-    is_speech = model.speech_columns[gaussians.component_column]
-    for moved in filter(np.any, (is_speech, ~is_speech)):
-        gaussians = regression.mllr(gaussians, statistics, moved, settings.transform_frames)
-    return replace(model, scorer=gaussians)
+    """A hidden CRF's means move as its HMM's do. MLLR maps speech and silence apart."""
+    before = _densities(model)
+    statistics = statistics_along(before, examples, columns)
+    if method == "map":
+        after = regression.map_means(before, statistics, settings.map_frames)
+    else:
+        after, is_speech = before, model.speech_columns[before.component_column]
+        for moved in filter(np.any, (is_speech, ~is_speech)):
+            after = regression.mllr(after, statistics, moved, settings.transform_frames)
+    own = cast(Gaussians, model.scorer)
+    means = own.moments()[1] + after.moments()[1] - before.moments()[1]
+    return replace(model, scorer=regression.with_means(own, means), origin=model.origin and after)
 
 
 def _conditional(
-    method: str,
+    method: Method,
     model: AcousticModel,
     examples: Sequence[Example],
     columns: Columns,
@@ -139,11 +142,16 @@ def _conditional(
         columns,
         scale=model.acoustic_scale,
         scale_on="states",
-        margin=_MARGIN,
         least_share=_LEAST_SHARE,
     )
-    if method == "map":
-        penalised = partial(full_batch, objective, examples, settings.map_l2)
+    gaussians = cast(Gaussians, model.scorer)
+
+    def penalised(offsets: np.ndarray) -> tuple[float, np.ndarray]:
+        value, gradient = full_batch(objective, examples, settings.map_l2, offsets)
+        gradient[gaussians.weights.size :] = 0  # What was said tells nothing of what will be.
+        return value, gradient
+
+    if method == "conditional-map":
         stopping = Stopping(settings.iterations)
         return objective.model(lbfgs(penalised, np.zeros(objective.size), stopping).weights)
 
@@ -152,6 +160,5 @@ def _conditional(
         value, moments, *_ = sum_in_order(partial(objective.measure, trial), pieces(examples))
         return value, moments
 
-    gaussians = cast(Gaussians, model.scorer)
     scorer = regression.mcllr(gaussians, measure, settings.mcllr_l2, settings.iterations)
     return replace(model, scorer=scorer)

@@ -156,7 +156,7 @@ def train_hidden_crf(
     else:
         penalised = partial(full_batch, objective, examples, schedule.l2)
         offsets = lbfgs(penalised, np.zeros(objective.size), Stopping(schedule.epochs)).weights
-    return objective.model(offsets)
+    return replace(objective.model(offsets), origin=cast(Gaussians, hmm.scorer))
 
 
 def full_batch(

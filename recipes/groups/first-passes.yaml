@@ -83,6 +83,7 @@ stages:
 
   hmm-phones: {op: phone-detector, in: {model: hmm}}
   crf-phones: {op: phone-detector, in: {model: *crf}}
+  neural-phones: {op: phone-detector, in: {model: neural.model}}
   biphones: {op: train-hmm-detector, in: {marks: marks, feats: feats.train}}
   syllables:
     op: syllable-detector
@@ -102,7 +103,7 @@ stages:
   ensemble:
     op: ensemble
     in:
-      first-pass: hcrf-results.model
+      first-pass: {$full: {"true": tri-hcrf-results.model, "false": hcrf-results.model}}
       detectors:
         hmm-phones: hmm-phones
         crf-phones: crf-phones
@@ -112,5 +113,12 @@ stages:
         place: place
         hmm-words: hmm-results.model
         crf-words: crf-results.model
-  heard-dev: {op: listen, in: {ensemble: ensemble, data: $dev, feats: [feats.dev]}}
-  heard-test: {op: listen, in: {ensemble: ensemble, data: $test, feats: [feats.test]}}
+        tri-words: tri-results.model
+        neural-words: neural.model
+        neural-phones: neural-phones
+  heard-dev:
+    op: listen
+    in: {ensemble: ensemble, data: $dev, feats: feats.dev, other-feats: neural.dev-feats}
+  heard-test:
+    op: listen
+    in: {ensemble: ensemble, data: $test, feats: feats.test, other-feats: neural.test-feats}

@@ -1,4 +1,4 @@
-"""Time Kaldi's monophone and triphone systems, from audio to best paths on dev and test.
+"""Time Kaldi's Gaussian systems, from audio to best paths on dev and test.
 
 This needs Kaldi's programs on PATH, and KALDI_SCRIPTS set to a folder with its `steps` and `utils`.
 Kaldi is spared some of our work: it gets WAV files and a ready LM, and tunes nothing.
@@ -6,7 +6,7 @@ Kaldi is spared some of our work: it gets WAV files and a ready LM, and tunes no
 
 import os
 import shutil
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 
@@ -42,6 +42,16 @@ for set in data/dev data/test; do
             {model}/final.mdl {model}/graph/HCLG.fst ark:- ark,t:$set/heard
 done
 """
+_ADAPTED = """
+steps/align_si.sh --nj 1 data/train data/lang exp/tri exp/tri_ali
+steps/train_lda_mllt.sh {sizes} data/train data/lang exp/tri_ali exp/lda
+steps/align_si.sh --nj 1 data/train data/lang exp/lda exp/lda_ali
+steps/train_sat.sh {sizes} data/train data/lang exp/lda_ali exp/sat
+utils/mkgraph.sh data/lang exp/sat exp/sat/graph
+for set in dev test; do
+    steps/decode_fmllr.sh --nj 1 --skip-scoring true exp/sat/graph data/$set exp/sat/decode_$set
+done
+"""
 # The settings of Kaldi's AN4 recipe, and of its TIMIT recipe.
 WORDS = {"options": "", "sizes": "1800 9000", "scale": "0.083333"}
 PHONES = {
@@ -61,15 +71,18 @@ def time_kaldi(
     lexicon: Lexicon,
     lm: NgramModel,
     settings: Mapping[str, str],
-) -> tuple[float, float]:
-    """CPU seconds from audio to the monophone result, and to the triphone result."""
+) -> Iterator[float]:
+    """CPU seconds from audio to the result of monophones, triphones, and adapted triphones."""
     _lay_out(folder, sets, lexicon, lm)
 
     def cpu(script: str, model: str = "") -> float:
         return run(". ./path.sh" + script.format(model=model, **settings), folder).cpu
 
     monophones = cpu(_MONOPHONES)
-    return monophones + cpu(_DECODE, "exp/mono"), monophones + cpu(_TRIPHONES + _DECODE, "exp/tri")
+    yield monophones + cpu(_DECODE, "exp/mono")
+    triphones = monophones + cpu(_TRIPHONES)
+    yield triphones + cpu(_DECODE, "exp/tri")
+    yield triphones + cpu(_ADAPTED)
 
 
 def _lay_out(folder: Path, sets: Mapping[str, Corpus], lexicon: Lexicon, lm: NgramModel) -> None:

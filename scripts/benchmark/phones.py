@@ -4,6 +4,7 @@ import math
 import shlex
 import tempfile
 from collections.abc import Iterator
+from itertools import islice
 from pathlib import Path
 
 from asrcrf.search.pronouncing import phone_lexicon
@@ -23,10 +24,10 @@ def measure(shared: Path) -> Iterator[Row]:
             sets = {"train": data.train, "dev": data.dev, "test": data.test}
             strings = list(data.train.transcripts.values())
             language = phone_lexicon(sorted(set[str]().union(*strings))), estimate_ngram(strings, 2)
-            seconds = kaldi_recipe.time_kaldi(
+            systems = kaldi_recipe.time_kaldi(
                 folder / "kaldi", sets, *language, kaldi_recipe.PHONES
             )
-            peer = "Kaldi triphones", seconds[1]
+            peer = "Kaldi triphones", next(islice(systems, 1, None))
         run(f"{ASRCRF} run demo --system crf", folder)  # Compiles the kernels.
         recipe = f"{ASRCRF} run phones corpus={shlex.quote(str(corpus))}"
         cost = run(f"{recipe} --system crf --jobs 1", folder)

@@ -12,12 +12,14 @@ from scripts.benchmark import kaldi_recipe
 from scripts.benchmark.timing import ASRCRF, Cost, Row, run
 
 _ALONE = "", math.nan
+_KALDI_SYSTEMS = "monophones", "triphones", "adapted triphones"
 
 
 def measure(shared: Path) -> Iterator[Row]:
     with tempfile.TemporaryDirectory(prefix="asrcrf-") as name:
         folder = Path(name)
         run(f"{ASRCRF} run demo --system hcrf --out warm", folder)
+        run(f"{ASRCRF} run demo full=true --system tri --out warm", folder)
         yield "`asrcrf --help`", min(run(f"{ASRCRF} --help", folder) for _ in range(3)).cpu, *_ALONE
         demo = run(f"{ASRCRF} run demo --system hcrf --jobs 1", folder)
         yield f"`demo` to `hcrf`{_memory(demo)}", demo.cpu, *_ALONE
@@ -26,17 +28,19 @@ def measure(shared: Path) -> Iterator[Row]:
 
 
 def _an4(corpus: Path, folder: Path) -> Iterator[Row]:
-    peers = [_ALONE] * 2
+    peers = [_ALONE] * 3
     if kaldi_recipe.is_available():
         an4 = prepare_an4(corpus=corpus)
         sets = {"train": an4.train, "dev": an4.dev, "test": an4.test}
         seconds = kaldi_recipe.time_kaldi(
             folder / "kaldi", sets, an4.lexicon, an4.lm, kaldi_recipe.WORDS
         )
-        peers = [("Kaldi monophones", seconds[0]), ("Kaldi triphones", seconds[1])]
+        peers = [
+            (f"Kaldi {name}", each) for name, each in zip(_KALDI_SYSTEMS, seconds, strict=True)
+        ]
 
     recipe = f"{ASRCRF} run an4 corpus={shlex.quote(str(corpus))}"
-    for system, peer in zip(("hmm", "hcrf"), peers, strict=True):
+    for system, peer in zip(("hmm", "hcrf", "tri"), peers, strict=True):
         one = run(f"{recipe} --system {system} --jobs 1 --out {system}", folder)
         yield f"AN4, audio to `{system}`{_memory(one)}", one.cpu, *peer
     two = run(f"{recipe} --system hcrf --jobs 2 --out two", folder)

@@ -68,13 +68,11 @@ def test_the_gradient_of_a_map_of_the_means_equals_finite_differences(gaussians)
     np.testing.assert_allclose(regression.gradient(offsets, slopes), expected, atol=0.05)
 
 
-def test_a_speakers_normalisation_equals_pooling_all_their_frames():
-    random = np.random.default_rng(3)
-    heard, new = np.float32(random.normal(3, 2, (200, 2))), np.float32(random.normal(size=(9, 2)))
-    step = Normalisation(by="speaker", norm_vars=True, prior_frames=50)
-    step = step.with_prior(Moments.of(np.float32(random.normal(size=(99, 2)))))
-    pooled = step.apply(np.concatenate([heard, new]))[200:]
-    np.testing.assert_allclose(step.having_heard(Moments.of(heard)).apply(new), pooled, atol=1e-5)
+def test_a_speakers_statistics_join_the_prior_of_normalisation():
+    step = Normalisation(by="speaker", prior_frames=50).with_prior(Moments.of(np.zeros((9, 2))))
+    own = step.having_heard(Moments.of(np.full((150, 2), 4.0)))
+    # The prior is 150 * 4 / 200 = 3, and counts as much as these 50 frames of 5.
+    np.testing.assert_allclose(own.apply(np.full((50, 2), 5, np.float32)), 1)
 
 
 @pytest.fixture(scope="module")
@@ -99,7 +97,7 @@ def errors(recognizer, words, frames):
 
 
 @pytest.mark.parametrize("system", ["hmm", "hcrf"])
-@pytest.mark.parametrize("method", ["fmllr", "mllr", "mcllr", "map"])
+@pytest.mark.parametrize("method", ["fmllr", "mllr", "map", "mcllr", "conditional-map"])
 def test_each_method_removes_errors_on_other_speech_of_the_speaker(
     recognizers, speaker, system, method
 ):
