@@ -48,8 +48,9 @@ def pin(source: Path | str, encoding: Encoding) -> Encoder:
         if not (1 <= depth <= MAX_LAYERS and len(kernels) == len(strides) <= MAX_LAYERS):
             raise ValueError("the numbers of layers are out of range")
         steps = [math.prod(strides[:place]) for place in range(len(strides))]
+        layer = encoding.layer or math.ceil(_DEFAULT_DEPTH * depth)
         encoder = Encoder(
-            **asdict(encoding) | {"layer": encoding.layer or math.ceil(_DEFAULT_DEPTH * depth)},
+            **asdict(replace(encoding, layer=layer)),
             source=str(source),
             revision=revision,
             digest=digest,
@@ -61,8 +62,8 @@ def pin(source: Path | str, encoding: Encoding) -> Encoder:
         )
     except (KeyError, TypeError, ValueError, InputError) as error:
         raise damaged(source, error) from None
-    if encoder.layer > depth:
-        raise InputError(f"{source} has {depth} layers, so layer cannot be {encoder.layer}")
+    if layer > depth:
+        raise InputError(f"{source} has {depth} layers, so layer cannot be {layer}")
     return encoder
 
 

@@ -54,14 +54,15 @@ def _lower_layers(folder: Path, stated: dict[str, Any], layers: int) -> Any:
 
     Only the architecture's own settings are passed on: others can name code or further files.
     """
-    kind = transformers.CONFIG_MAPPING[stated["model_type"]]
+    kind: Any = transformers.CONFIG_MAPPING[stated["model_type"]]
     known = kind().to_dict().keys() - transformers.PretrainedConfig().to_dict().keys()
     settings = stated | _UNUSED | {"num_hidden_layers": layers}
     config = kind(**{name: settings[name] for name in known & settings.keys()})
-    tensors = {}
+    tensors: dict[str, torch.Tensor] = {}
     for file in weight_files(folder):
         tensors |= safetensors.torch.load_file(file)
-    model, report = transformers.MODEL_MAPPING[kind].from_pretrained(
+    architecture: Any = transformers.MODEL_MAPPING[kind]
+    model, report = architecture.from_pretrained(
         None,
         config=config,
         state_dict=tensors,
