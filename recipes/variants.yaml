@@ -30,11 +30,16 @@ stages:
   factorial:
     op: train-variant
     in: {examples: attributes-train}
-    with: {shape: factorial, optimizer: adam, max-iterations: 3}
+    with:
+      shape: factorial
+      optimizer: adam
+      max-iterations: 3
+      max-sweeps: 8
+      sweep-tolerance: 0.01
   factorial-baseline:
     op: train-variant
     in: {examples: frames-train}
-    with: {shape: factorial, optimizer: adam, max-iterations: 3}
+    with: {shape: factorial, optimizer: adam, max-iterations: 8}
   factorial-results:
     use: groups/variant
     with: {model: factorial, dev: attributes-dev, test: attributes-test, unit: frame}
@@ -45,21 +50,17 @@ stages:
   # Skip-chain: a word recogniser's errors, learnt from speakers that it was not trained on.
   lm: {op: estimate-lm, in: {transcripts: words.train, lexicon: words.lexicon}, with: {order: 2}}
   fold: {op: jackknife, in: {data: words.train, lexicon: words.lexicon, lm: lm}, with: {fold: 1}}
-  fold-feats: {use: groups/features, with: {train: fold.rest, dev: fold.held-out, test: data.test}}
-  hmm: {op: train-hmm, in: {data: fold.rest, feats: fold-feats.train, lexicon: words.lexicon}}
-  recognizer:
-    op: tune
-    in: {model: hmm, lexicon: words.lexicon, lm: fold.lm, data: words.dev, feats: feats.dev}
-    with: {beam: 12}
+  folded: {use: groups/features, with: {train: fold.rest, dev: fold.held-out, test: data.test}}
+  hmm: {op: train-hmm, in: {data: fold.rest, feats: folded.train, lexicon: words.lexicon}}
   errors-train:
     op: error-examples
-    in: {recognizer: recognizer, data: fold.held-out, feats: fold-feats.dev}
+    in: {model: hmm, lexicon: words.lexicon, lm: fold.lm, data: fold.held-out, feats: folded.dev}
   errors-dev:
     op: error-examples
-    in: {recognizer: recognizer, data: words.dev, feats: feats.dev}
+    in: {model: hmm, lexicon: words.lexicon, lm: fold.lm, data: words.dev, feats: feats.dev}
   errors-test:
     op: error-examples
-    in: {recognizer: recognizer, data: words.test, feats: feats.test}
+    in: {model: hmm, lexicon: words.lexicon, lm: fold.lm, data: words.test, feats: feats.test}
   skip:
     op: train-variant
     in: {examples: errors-train}
@@ -88,11 +89,15 @@ stages:
   tree:
     op: train-variant
     in: {examples: trees-train}
-    with: {shape: tree}
+    with: {shape: tree, optimizer: adam, max-iterations: 15}
   tree-baseline:
     op: train-variant
     in: {examples: trees-train}
-    with: {shape: tree, without: [word-syllable, syllable-phone]}
+    with:
+      shape: tree
+      optimizer: adam
+      max-iterations: 15
+      without: [word-syllable, syllable-phone]
   tree-results:
     use: groups/variant
     with: {model: tree, dev: trees-dev, test: trees-test, unit: node}
@@ -101,13 +106,20 @@ stages:
     with: {model: tree-baseline, dev: trees-dev, test: trees-test, unit: node}
 
   # Grid: the cells of a spectrogram in which speech is louder than added noise.
-  masks-train: {op: mask-examples, in: {data: data.train}, with: {every: 8}}
+  masks-train: {op: mask-examples, in: {data: data.train}, with: {every: 10, piece: 100}}
   masks-dev: {op: mask-examples, in: {data: data.dev}}
   masks-test: {op: mask-examples, in: {data: data.test}}
   grid:
     op: train-variant
     in: {examples: masks-train}
-    with: {shape: grid}
+    with:
+      shape: grid
+      optimizer: adam
+      max-iterations: 4
+      batch-size: 1
+      schedule: flooding
+      max-sweeps: 10
+      sweep-tolerance: 0.01
   grid-baseline:
     op: train-variant
     in: {examples: masks-train}
@@ -132,11 +144,21 @@ stages:
   relational:
     op: train-variant
     in: {examples: tokens-train}
-    with: {shape: relational}
+    with:
+      shape: relational
+      optimizer: adam
+      max-iterations: 15
+      batch-size: 1
+      sweep-tolerance: 0.01
   relational-baseline:
     op: train-variant
     in: {examples: tokens-train}
-    with: {shape: relational, without: [word+place]}
+    with:
+      shape: relational
+      optimizer: adam
+      max-iterations: 15
+      batch-size: 1
+      without: [word+place]
   relational-results:
     use: groups/variant
     with: {model: relational, dev: tokens-dev, test: tokens-test, unit: segment}

@@ -28,6 +28,7 @@ def mask_examples(
     bands: Annotated[int, Option("mel bands", 3, 80)] = 24,
     context: Annotated[bool, Option("let a cell's inputs tell of the cells around it")] = True,
     every: Annotated[int, Option("use one utterance in so many", 1)] = 1,
+    piece: Annotated[int, Option("cut examples to this many frames; 0 leaves them whole", 0)] = 0,
     seed: Annotated[int, Option("fixes the noise", 0)] = 0,
 ) -> Examples:
     """Add noise, and label each cell of the mel spectrogram 1 where the speech is the louder."""
@@ -48,8 +49,13 @@ def mask_examples(
         return _inputs(mixed, context), (speech > masker).astype(np.int8)
 
     places = range(0, len(data), every)
-    keys = (data.utterances[place].id for place in places)
-    return Examples(dict(zip(keys, map_in_order(example, places), strict=True)), {})
+    arrays = {}
+    for place, (inputs, mask) in zip(places, map_in_order(example, places), strict=True):
+        key, length = data.utterances[place].id, piece or len(mask)
+        for start in range(0, len(mask), length):
+            frames = slice(start, start + length)
+            arrays[f"{key}-{start}" if piece else key] = inputs[frames], mask[frames]
+    return Examples(arrays, {})
 
 
 def _babble(

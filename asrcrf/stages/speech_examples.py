@@ -10,16 +10,21 @@ from asrcrf.data.attributes import Shipped, read_attributes
 from asrcrf.data.corpus import Corpus
 from asrcrf.data.ctm import Ctm, Token
 from asrcrf.data.examples import Examples
+from asrcrf.data.lexicon import Lexicon
+from asrcrf.data.ngram import NgramModel
 from asrcrf.data.shards import Features
+from asrcrf.data.transcripts import Transcripts
 from asrcrf.errors import InputError, unknown
 from asrcrf.metrics.score import score
+from asrcrf.models.acoustic import AcousticModel
 from asrcrf.options import Option
 from asrcrf.parallel import map_in_order
 from asrcrf.recognition.lattices import make_lattices
-from asrcrf.recognition.recognizer import Recognizer
+from asrcrf.recognition.recognizer import Language, Search, make_recognizer
 from asrcrf.search.lattice.mbr import consensus
 from asrcrf.search.lattice.scales import Scales
 from asrcrf.stages.fitting import heard_by, require_same_utterances
+from asrcrf.stages.scoring import as_recognised
 from asrcrf.training.segments import phones_in, segments_of
 
 _LATTICE_BEAM = 6.0
@@ -49,25 +54,33 @@ def frame_examples(
     return Examples(arrays, {"chains": ("phone", *classes)})
 
 
-def error_examples(recognizer: Recognizer, data: Corpus, feats: Features) -> Examples:
+def error_examples(
+    model: AcousticModel,
+    lexicon: Lexicon,
+    lm: NgramModel,
+    data: Corpus,
+    feats: Features,
+    *,
+    acoustic_scale: Annotated[float, Option("weight of the frames against the LM", 0.01)] = 0.15,
+    beam: Annotated[float, Option("how far below the best a path may fall", 1)] = 12.0,
+) -> Examples:
     """Recognise words, and label each as right or wrong. An example is all of one speaker's.
 
-    The recogniser should not have been trained on this speech, or it makes too few errors.
+    The model and the LM should not have been trained on this speech, or they make too few errors.
     """
     require_same_utterances(data.transcripts, feats)
-    feats = heard_by(recognizer, feats)
-    search, speakers = recognizer.search, data.speakers
-    scales = Scales(search.acoustic_scale, word_ins_penalty=-search.word_bonus)
+    recognizer = make_recognizer(model, Language(lexicon, lm), Search(acoustic_scale, beam=beam))
+    feats, speakers = heard_by(recognizer, feats), data.speakers
 
     def hear(keys: tuple[str, ...]) -> dict[str, Sequence[Token]]:
         lattices = make_lattices(recognizer, {key: feats[key] for key in keys}, _LATTICE_BEAM)
-        found = consensus(lattices, scales, False)
+        found = consensus(lattices, Scales(acoustic_scale), minimise_risk=False)
         return {key: one.tokens for key, one in zip(lattices.ids, found, strict=True)}
 
     heard = {key: row for shard in map_in_order(hear, feats.shards) for key, row in shard.items()}
     words = {key: [token.label for token in tokens] for key, tokens in heard.items()}
-    rows = defaultdict(list)
-    for key, pairs in score(data.transcripts, words).alignments():
+    references, rows = as_recognised(Transcripts(data.transcripts), lexicon), defaultdict(list)
+    for key, pairs in score(references, words).alignments():
         marks = ["right" if said == word else "wrong" for said, word in pairs if word]
         for token, mark in zip(heard[key], marks, strict=True):
             rows[speakers[key]].append((_clues(token), token.label, mark))

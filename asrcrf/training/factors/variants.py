@@ -83,7 +83,9 @@ class FactorialCRF(Variant):
 
 
 class GridCRF(Variant):
-    """Cells linked to their four neighbours. A link sees how far apart its cells' inputs are.
+    """Cells linked to their four neighbours.
+
+    A link sees the mean of its two cells' inputs, their difference, and the size of that.
 
     An input is (rows, columns, inputs). Its labels are an array (rows, columns).
     """
@@ -96,14 +98,16 @@ class GridCRF(Variant):
         cells = np.arange(grid.shape[0] * grid.shape[1]).reshape(grid.shape[:2])
         features = grid.reshape(cells.size, grid.shape[2])
 
-        def links(axis: int, first: np.ndarray, second: np.ndarray) -> Cliques:
-            contrast = np.abs(np.diff(grid, axis=axis)).reshape(first.size, grid.shape[2])
-            return _pairs(first.ravel(), second.ravel())._replace(features=contrast)
+        def links(first: np.ndarray, second: np.ndarray) -> Cliques:
+            pairs = _pairs(first.ravel(), second.ravel()).variables
+            before, after = features[pairs.T]
+            rise = after - before
+            return Cliques(pairs, np.hstack([before + rise / 2, rise, np.abs(rise)]))
 
         return {
             "cell": _each(features),
-            "across": links(1, cells[:, :-1], cells[:, 1:]),
-            "down": links(0, cells[:-1], cells[1:]),
+            "across": links(cells[:, :-1], cells[:, 1:]),
+            "down": links(cells[:-1], cells[1:]),
         }
 
     def _kinds(self, x: Any) -> np.ndarray:
