@@ -64,7 +64,8 @@ class Annotation:
 
     def to_textgrid(self) -> str:
         """The last tier gives each word's confidence."""
-        confidences = [word._replace(label=f"{word.confidence:.2f}") for word in self.words]
+        judged = (word for word in self.words if word.confidence is not None)
+        confidences = [word._replace(label=f"{word.confidence:.2f}") for word in judged]
         tiers = {**self.tiers, "confidence": confidences}
         return format_textgrid({name: _tokens(tiers[name]) for name in tiers}, self.duration)
 

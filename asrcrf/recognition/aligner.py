@@ -21,7 +21,7 @@ from asrcrf.recognition.vocabulary import in_phones_of, with_pauses
 log = logging.getLogger(__name__)
 
 _JUDGED_PHONES = 20  # The fit of fewer says little.
-_LEAST_FIT = 0.55
+_LEAST_FIT = 0.62
 _UNEXPLAINED_SECONDS = 1.0
 _QUOTED_WORDS = 6
 
@@ -35,6 +35,8 @@ def align_frames(
     name: str,
 ) -> Annotation:
     """`pieces` hold the frames, which meet at the seconds `edges`. `lexicon` has all the words."""
+    if not words:
+        log.warning("%s has an empty transcript", name)
     paused = with_pauses(model)
     writes_pauses = paused.silence in words
     model = (
@@ -65,7 +67,10 @@ def align_frames(
         phone_marks += forced.heard.phones.marks(own_edges)
         problems += _unexplained(forced, own_edges, model.front_end.frame_shift)
     if unaligned and not word_marks:
-        raise InputError(_why_not(name, lexicon, words, edges))
+        raise InputError(
+            f"{name} cannot be aligned: {_why_not(model, lexicon, words, len(frames))}; "
+            "check that the transcript is this recording's"
+        )
     if problems := sorted([*problems, *_poor_fits(word_marks, phone_marks, model.silence)]):
         lines = [f"{start:.2f} to {end:.2f} s: {problem}" for start, end, problem in problems]
         log.warning("%s", itemize(f"{name} and its transcript disagree; check these places", lines))
@@ -98,7 +103,7 @@ def _poor_fits(
     width = min(_JUDGED_PHONES, len(spoken))
     sums = np.convolve([phone.confidence or 0 for phone in spoken], np.ones(width), "valid")
     # The fewer the phones, the worse they must fit.
-    is_poor = sums / width < _LEAST_FIT * (width / _JUDGED_PHONES) ** 0.25
+    is_poor = sums / width < _LEAST_FIT * (width / _JUDGED_PHONES) ** 0.1
     covered = np.convolve(is_poor, np.ones(width)) > 0
     runs = np.flatnonzero(np.diff(covered, prepend=False, append=False)).reshape(-1, 2)
     found = []
@@ -115,10 +120,8 @@ def _quoted(words: Sequence[str]) -> str:
     return f'"{" ".join(words[:half])} ... {" ".join(words[-half:])}" ({len(words)} words)'
 
 
-def _why_not(name: str, lexicon: Lexicon, words: Sequence[str], edges: np.ndarray) -> str:
+def _why_not(model: AcousticModel, lexicon: Lexicon, words: Sequence[str], frames: int) -> str:
     phones = sum(min(len(one.phones) for one in lexicon.entries[word]) for word in words)
-    return (
-        f"{name} cannot be aligned: its {len(edges) - 1} frames ({edges[-1]:.2f} s) are too few "
-        f"for the transcript's {phones} phones, or sound like none of them; check that the "
-        "transcript is this recording's"
-    )
+    if frames < phones * np.diff(model.hmms.first_state).max():
+        return f"its {frames} frames are too few for the transcript's {phones} phones"
+    return "no run of the transcript's words can be heard in it"

@@ -63,7 +63,8 @@ def alignments(
 
 
 def recording_of(item: Item, channel: int | None) -> Recording:
-    return Recording(item.read(channel), item.key)
+    key = item.source.stem if isinstance(item.source, Path) else item.source.id
+    return Recording(item.read(channel), key, str(item))
 
 
 def attempts(
@@ -75,7 +76,7 @@ def attempts(
         try:
             return item, function(item)
         except InputError as error:
-            is_named = str(item) in str(error) or str(item.text) in str(error)
+            is_named = any(str(name) in str(error) for name in (item, item.text or item))
             return item, error if is_named else InputError(f"{item}: {error}")
 
     if len(items) == 1:
@@ -85,6 +86,8 @@ def attempts(
 
 def words_of(item: Item, lexicon: Lexicon, text_tier: str | None) -> tuple[str, ...]:
     if item.text is None:
+        if isinstance(item.source, Path) and not item.source.exists():
+            raise InputError(f"{item} does not exist")
         raise InputError(
             f"{item} has no transcript; write one of the same name, "
             f"ending in {' or '.join(TEXT_SUFFIXES)}"

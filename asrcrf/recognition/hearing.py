@@ -7,12 +7,11 @@ from itertools import accumulate
 
 import numpy as np
 
-from asrcrf.errors import InputError
 from asrcrf.metrics.normalisation import Normalisation
 from asrcrf.parallel import map_in_order
 from asrcrf.recognition.confidence import LATTICE_BEAM, Calibration
 from asrcrf.recognition.heard import Heard, Tier, means_over
-from asrcrf.recognition.lattices import scaled_lattice
+from asrcrf.recognition.lattices import path_and_lattice
 from asrcrf.recognition.recognizer import Recognizer
 from asrcrf.search.paths import phone_spans, word_spans
 
@@ -22,11 +21,10 @@ _ENOUGH_WORDS = 2000  # To fit five weights.
 
 
 def hear(recognizer: Recognizer, frames: np.ndarray) -> Heard:
-    if recognizer.has_imported_graph:
-        raise InputError(
-            "Kaldi's graph writes words apart from their phones, so it gives them no times; "
-            "make a graph that does with --lexicon and --lm"
-        )
+    if recognizer.has_imported_graph:  # It gives no lattices, and so no confidences.
+        recognizer.require_word_times()
+        path = recognizer.best_path(recognizer.model.scorer.scores(frames)).arcs
+        return _heard_along(recognizer, path, len(frames))
     heard, clues = _with_clues(recognizer, frames)
     confidences = recognizer.calibration.confidences(clues)
     return heard._replace(words=heard.words._replace(confidences=confidences))
@@ -54,17 +52,22 @@ def calibrated(
     return replace(recognizer, calibration=calibration)
 
 
-def _with_clues(recognizer: Recognizer, frames: np.ndarray) -> tuple[Heard, np.ndarray]:
+def _heard_along(recognizer: Recognizer, path: np.ndarray, frames: int) -> Heard:
     graph, hmms = recognizer.graph, recognizer.model.hmms
-    scores = recognizer.model.scorer.scores(frames)
-    path = recognizer.best_path(scores).arcs
     words, phones = word_spans(graph, path), phone_spans(graph, hmms, path)
-    heard = Heard(Tier(words, recognizer.words), Tier(phones, hmms.phones), len(frames))
-    read = graph.columns_along(path)
+    return Heard(Tier(words, recognizer.words), Tier(phones, hmms.phones), frames)
+
+
+def _with_clues(recognizer: Recognizer, frames: np.ndarray) -> tuple[Heard, np.ndarray]:
+    scores = recognizer.model.scorer.scores(frames)
+    (_, path, _), lattice = path_and_lattice(recognizer, scores, LATTICE_BEAM)
+    heard = _heard_along(recognizer, path, len(frames))
+    words, phones = heard.words.spans, heard.phones.spans
+    read = recognizer.graph.columns_along(path)
     shortfall = scores.max(axis=1)[: len(read)] - scores[np.arange(len(read)), read]
     clues = recognizer.calibration.clues(
         heard.words,
-        scaled_lattice(recognizer, scores, LATTICE_BEAM),
+        lattice,
         np.searchsorted(phones.start, words.end) - np.searchsorted(phones.start, words.start),
         recognizer.search.acoustic_scale * means_over(words, shortfall),
     )

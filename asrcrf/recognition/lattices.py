@@ -10,7 +10,7 @@ from asrcrf.data.lattice_assembly import EMPTY_LATTICE, LatticeArrays, lattices_
 from asrcrf.errors import InputError
 from asrcrf.recognition.recognizer import Recognizer
 from asrcrf.search.arcs import NONE
-from asrcrf.search.beam import trellis
+from asrcrf.search.beam import BestPath, trellis
 from asrcrf.search.lattice.scales import Scales
 from asrcrf.search.transition_ids import KaldiIds
 from asrcrf.search.word_lattice import word_arcs
@@ -29,18 +29,20 @@ def make_lattices(
     With `ids`, the arcs carry Kaldi's transition ids.
     """
     scorer = recognizer.model.scorer
-    arrays = {key: _lattice(recognizer, scorer.scores(frames[key]), beam, ids) for key in frames}
+    arrays = {key: _lattice(recognizer, scorer.scores(frames[key]), beam, ids)[1] for key in frames}
     lattices = _assembled(recognizer, arrays)
     for key in lattices.empty_ids:
         log.warning("%s: no path reaches the end of the graph, so its lattice is empty", key)
     return lattices
 
 
-def scaled_lattice(recognizer: Recognizer, scores: np.ndarray, beam: float) -> Lattices:
-    """The lattice of (frames, columns) `scores`, whose costs add up as they do in the search."""
-    search = recognizer.search
+def path_and_lattice(
+    recognizer: Recognizer, scores: np.ndarray, beam: float
+) -> tuple[BestPath, Lattices]:
+    """From one search of (frames, columns) `scores`. The costs are scaled as in that search."""
+    search, (path, arrays) = recognizer.search, _lattice(recognizer, scores, beam, None)
     scales = Scales(acoustic_scale=search.acoustic_scale, word_ins_penalty=-search.word_bonus)
-    return scales.apply(_assembled(recognizer, {"": _lattice(recognizer, scores, beam, None)}))
+    return path, scales.apply(_assembled(recognizer, {"": arrays}))
 
 
 def _assembled(recognizer: Recognizer, arrays: Mapping[str, LatticeArrays]) -> Lattices:
@@ -54,7 +56,7 @@ def _assembled(recognizer: Recognizer, arrays: Mapping[str, LatticeArrays]) -> L
 
 def _lattice(
     recognizer: Recognizer, scores: np.ndarray, beam: float, ids: KaldiIds | None
-) -> LatticeArrays:
+) -> tuple[BestPath, LatticeArrays]:
     if recognizer.has_imported_graph:
         raise InputError(
             "Kaldi's graph writes words apart from their phones, so it gives no word-aligned "
@@ -63,18 +65,18 @@ def _lattice(
         )
     graph, weights, search = recognizer.graph, recognizer.arc_weights, recognizer.search
     scale = search.acoustic_scale
-    states = trellis(graph, weights, scores, scale, search.pruning)
+    path, states = trellis(graph, weights, scores, scale, search.pruning)
     language = recognizer.language_weights
     arcs = word_arcs(graph, weights, language, scores, scale, states, beam, traced=bool(ids))
     if not len(arcs.source):
-        return EMPTY_LATTICE
+        return path, EMPTY_LATTICE
 
     acoustic = (arcs.score - arcs.language - search.word_bonus * (arcs.word != NONE)) / scale
     # An arc of no frames leads to the end, and becomes its source's final cost.
     start, ending, kept = arcs.source.max(), arcs.frames == 0, arcs.frames > 0
     final_graph = np.full(start + 1, np.inf)
     final_graph[arcs.source[ending]] = -arcs.language[ending]
-    return LatticeArrays(
+    return path, LatticeArrays(
         source=arcs.source[kept],
         target=arcs.target[kept],
         word=arcs.word[kept] + 1,

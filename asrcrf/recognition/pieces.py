@@ -41,14 +41,13 @@ class Piece:
     def edges(self, frames: int, front_end: FrontEnd) -> np.ndarray:
         """(frames + 1,) the seconds of the recording at which frames meet.
 
-        Each is rounded here, once, to the milliseconds that a CTM holds. The first and the last
-        reach the ends of the piece.
+        The first and the last reach the ends of the piece.
         """
         rate = self.recording.rate
         heard = (front_end.frame_delay + front_end.frame_shift * np.arange(1, frames)) * rate
         block, within = np.divmod(np.rint(heard).astype(int), _block_samples(self.recording))
         samples = np.append(self.starts[0], self.starts[block] + within)
-        return np.append(_seconds(samples, rate), self.end)
+        return np.append(to_milliseconds(samples, rate), self.end)
 
 
 def cut(recording: Audio, duration: float) -> list[Piece]:
@@ -59,7 +58,7 @@ def cut(recording: Audio, duration: float) -> list[Piece]:
     levels = _levels(recording.samples, block)
     kept = np.flatnonzero(~_deep_in_silence(levels))
     cuts = _quiet_places(levels[kept])
-    ends = [*_seconds(block * kept[cuts[1:-1]], recording.rate).tolist(), duration]
+    ends = [*to_milliseconds(block * kept[cuts[1:-1]], recording.rate).tolist(), duration]
     return [
         Piece(recording, block * kept[first:last], end)
         for (first, last), end in zip(pairwise(cuts), ends, strict=True)
@@ -70,7 +69,8 @@ def _block_samples(recording: Audio) -> int:
     return round(_BLOCK_SECONDS * recording.rate)
 
 
-def _seconds(samples: np.ndarray, rate: int) -> np.ndarray:
+def to_milliseconds(samples: np.ndarray, rate: int) -> np.ndarray:
+    """Seconds, cut to the whole milliseconds that a CTM holds."""
     return samples * 1000 // rate / 1000
 
 

@@ -12,6 +12,8 @@ from asrcrf.training.ngram import estimate_ngram
 
 def reworded(recognizer: Recognizer, lexicon: Lexicon | None, lm: NgramModel | None) -> Recognizer:
     """A given LM decides which words can be heard. Otherwise those of `lexicon` are added."""
+    if recognizer.has_imported_graph and not (lexicon and lm):
+        raise InputError("the model's graph came without a lexicon and an LM, so give both")
     own = recognizer.language() if recognizer.language else None
     known = extended(own.lexicon if own else None, lexicon) if lexicon else own and own.lexicon
     if not known:

@@ -61,6 +61,11 @@ def reworded_rescorer(
         for name, detector in detectors.items()
     }
     streams = lexicons_of(labels, [""], lexicon, {})
+    # The CRF was trained on the old words' spellings, so those stay.
+    same = {word for word, old in features.lexicon.entries.items() if lexicon.entries[word] == old}
+    for name, old in features.streams.items():
+        kept = {word: units for word, units in old.lexicon.entries.items() if word in same}
+        streams[name] = replace(old, lexicon=Lexicon({**streams[name].lexicon.entries, **kept}))
     added = [word for word in lexicon.entries if word not in features.lexicon.entries]
     lms = {
         name: LatticeLm(lm or with_words(old.model, added)) for name, old in features.lms.items()

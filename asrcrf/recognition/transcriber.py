@@ -21,6 +21,7 @@ from asrcrf.progress import track
 from asrcrf.recognition.attributes import attribute_tiers, detectors_of
 from asrcrf.recognition.heard import Heard, merged
 from asrcrf.recognition.pieces import Piece, cut
+from asrcrf.recognition.sharpening import sharpened
 from asrcrf.recognition.vocabulary import as_lexicon, extended, with_pauses
 from asrcrf.search.pronouncing import phone_lexicon
 
@@ -32,10 +33,11 @@ Result = TypeVar("Result")
 
 
 class Recording(NamedTuple):
-    """`key` fixes the dither, and names the recording in messages."""
+    """`key` fixes the dither, and `name` is for messages."""
 
     audio: Audio
     key: str
+    name: str
 
 
 class Transcriber(ABC):
@@ -66,8 +68,8 @@ class Transcriber(ABC):
             words += heard.words.marks(edges)
             phones += heard.phones.marks(edges)
         pauses = [] if model.silence in self.members[0].words else [model.silence]
-        attributes = self._attributes(pieces, key)
-        return Annotation(pieces[-1].end, tuple(words), merged(phones, pauses), attributes)
+        found = Annotation(pieces[-1].end, tuple(words), merged(phones, pauses))
+        return self._finished(found, pieces, key)
 
     def align(
         self,
@@ -104,8 +106,8 @@ class Transcriber(ABC):
             for piece, some in zip(pieces, frames, strict=True)
         ]
         times = np.concatenate([*edges, [pieces[-1].end]])
-        aligned = align_frames(own.model, lexicon, words, frames, times, key)
-        return replace(aligned, attributes=self._attributes(pieces, key))
+        aligned = align_frames(own.model, lexicon, words, frames, times, recording.name)
+        return self._finished(aligned, pieces, key)
 
     def spellings(self, lexicon: Lexicon | Path | str | None = None) -> Lexicon:
         """The words that can be aligned: the model's and those of `lexicon`, or else its phones."""
@@ -152,13 +154,17 @@ class Transcriber(ABC):
     def _pieces(
         self, source: Sound | Recording, channel: int | None = None, sample_rate: int | None = None
     ) -> tuple[list[Piece], str]:
-        audio, key = as_recording(source, channel, sample_rate)
-        return cut(self.members[0].model.front_end.resampled(audio, key), audio.duration), key
+        audio, key, name = as_recording(source, channel, sample_rate)
+        return cut(self.members[0].model.front_end.resampled(audio, name), audio.duration), key
 
     @cached_property
     def _detecting(self) -> tuple["Recognizer", Detectors] | None:
         found = ((each, own) for each in self.members if (own := detectors_of(each.model)))
         return next(found, None)
+
+    def _finished(self, found: Annotation, pieces: Sequence[Piece], key: str) -> Annotation:
+        attributes = self._attributes(pieces, key)
+        return replace(sharpened(found, pieces[0].recording), attributes=attributes)
 
     def _attributes(self, pieces: Sequence[Piece], key: str) -> dict[str, tuple[Mark, ...]]:
         if self._detecting is None:
@@ -182,7 +188,7 @@ def as_recording(
     if isinstance(source, Recording):
         return source
     if isinstance(source, str | Path):
-        return Recording(read_audio(source, channel), Path(source).stem)
+        return Recording(read_audio(source, channel), Path(source).stem, str(source))
     if sample_rate is None or not MIN_RATE <= sample_rate <= MAX_RATE:
         raise InputError(f"samples need a sample_rate from {MIN_RATE} to {MAX_RATE} Hz")
     samples = np.asarray(source)
@@ -193,9 +199,8 @@ def as_recording(
             f"the samples are {samples.dtype} of shape {samples.shape}, but must be finite floats "
             "in [-1, 1]: a 1-D array, or (samples, channels) with a `channel`"
         )
-    return Recording(
-        Audio(np.ascontiguousarray(samples, np.float32), int(sample_rate)), "the audio"
-    )
+    audio = Audio(np.ascontiguousarray(samples, np.float32), int(sample_rate))
+    return Recording(audio, "", "the audio")
 
 
 def _each(function: Callable[[Piece], Result], pieces: Sequence[Piece]) -> Iterable[Result]:

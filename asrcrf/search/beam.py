@@ -45,23 +45,17 @@ def best_path(
 
     If no surviving path reaches the end, the best unfinished one is returned.
     """
-    tokens, first, token_scores = _run(graph, weights, scores, scale, beam, keep_all=False)
-    if first[-1] == first[-2]:
-        return BestPath(-math.inf, graph.arcs[:0], False)
-    last_arc = tokens[first[-1] - 1, _ARC]
-    complete = last_arc != _NO_TOKEN and graph.targets[last_arc] == len(graph.column) - 1
-    winner = len(token_scores) - 1 if complete else token_scores.argmax()
-    arcs = graph.arcs[_trace_back(tokens, first[-2] + winner)]
-    return BestPath(float(token_scores[winner]), arcs, bool(complete))
+    return _best_of(graph, *_run(graph, weights, scores, scale, beam, keep_all=False))
 
 
 def trellis(
     graph: Graph, weights: np.ndarray, scores: np.ndarray, scale: float, beam: Beam
-) -> Trellis:
+) -> tuple[BestPath, Trellis]:
     """Search as `best_path` does, and keep all that it saw."""
     tokens, first, token_scores = _run(graph, weights, scores, scale, beam, keep_all=True)
     nodes = np.append(0, graph.targets[tokens[1 : first[-1], _ARC]])
-    return Trellis(first, nodes, token_scores)
+    best = _best_of(graph, tokens, first, token_scores[first[-2] :])
+    return best, Trellis(first, nodes, token_scores)
 
 
 def forced_path(graph: Graph, weights: np.ndarray, scores: np.ndarray, scale: float) -> BestPath:
@@ -76,6 +70,18 @@ _ALIGNMENT_BEAMS = (20.0, 80.0, 320.0, math.inf)
 _NO_TOKEN = -1
 _ARC, _PREVIOUS = 0, 1
 _HISTOGRAM_BINS = 256
+
+
+def _best_of(
+    graph: Graph, tokens: np.ndarray, first: np.ndarray, last_scores: np.ndarray
+) -> BestPath:
+    if first[-1] == first[-2]:
+        return BestPath(-math.inf, graph.arcs[:0], False)
+    last_arc = tokens[first[-1] - 1, _ARC]
+    complete = last_arc != _NO_TOKEN and graph.targets[last_arc] == len(graph.column) - 1
+    winner = len(last_scores) - 1 if complete else last_scores.argmax()
+    arcs = graph.arcs[_trace_back(tokens, first[-2] + winner)]
+    return BestPath(float(last_scores[winner]), arcs, bool(complete))
 
 
 def _run(

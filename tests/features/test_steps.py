@@ -108,7 +108,7 @@ def test_audio_is_resampled_to_the_models_rate(caplog):
     resampled = FrontEnd(narrow).apply(tones(44100), "call")
     expected = extract(tones(8000).samples, narrow)
     np.testing.assert_allclose(resampled[5:-5], expected[5:-5], atol=0.05)
-    assert [record.levelname for record in caplog.records] == ["INFO"]
+    assert [record.levelname for record in caplog.records] == ["NOTE"]
 
 
 def test_missing_bandwidth_is_a_warning(caplog):

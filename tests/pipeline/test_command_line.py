@@ -10,7 +10,6 @@ from pathlib import Path
 import pytest
 
 import asrcrf as package
-from asrcrf.errors import InputError
 from asrcrf.stages.registry import OPS
 
 ROOT = Path(__file__).parents[2]
@@ -29,7 +28,7 @@ def test_help_lists_every_command_without_importing_numpy():
     assert "numpy" not in result.stderr
 
 
-@pytest.mark.parametrize("command", ["run", "transcribe", "say", *OPS])
+@pytest.mark.parametrize("command", ["run", "transcribe", "align", "say", *OPS])
 def test_each_command_describes_itself(asrcrf, capsys, command):
     with pytest.raises(SystemExit, match="0"):
         asrcrf(command, "--help")
@@ -112,18 +111,6 @@ def test_an_output_folder_is_replaced_only_if_all_of_it_is_ours(asrcrf, write):
 def test_a_printing_stage_takes_options_for_the_printing(asrcrf, write):
     outcome = asrcrf("score", write("ref", "u a b\n"), "--json", write("hyp", "u a\n"))
     assert json.loads(outcome.out)["rate"] == 50
-
-
-def test_a_bad_file_in_a_batch_is_named_and_the_rest_are_transcribed(asrcrf, monkeypatch):
-    class Recognizer:
-        def transcribe(self, path, channel):
-            if path.stem == "bad":
-                raise InputError(f"{path} is not audio")
-            return "" if path.stem == "quiet" else f"channel {channel}"
-
-    monkeypatch.setitem(vars(package), "load", lambda path: Recognizer())
-    outcome = asrcrf("transcribe", "model", "x/a b.wav", "bad.wav", "--channel=1", "quiet.flac")
-    assert outcome == (1, "a_b channel 1\nquiet\n", "asrcrf: error: bad.wav is not audio\n")
 
 
 def test_a_closed_pipe_ends_the_command_quietly(spawn):

@@ -4,6 +4,7 @@ import json
 import shutil
 import subprocess
 import sys
+from collections import Counter
 
 import numpy as np
 import pytest
@@ -12,7 +13,9 @@ import soundfile
 import soxr
 
 import asrcrf
+from asrcrf.data.attributes import read_attributes
 from asrcrf.data.corpus import load_audio
+from asrcrf.data.lexicon import Lexicon
 from asrcrf.data.tables import read_table
 from asrcrf.metrics.edits import count_errors
 from asrcrf.recognition.lattices import make_lattices
@@ -20,6 +23,7 @@ from asrcrf.recognition.saved import load_recognizer
 from asrcrf.search.lattice.best import best_words
 from asrcrf.search.lattice.scales import Scales
 from asrcrf.stages.corpora import prepare_demo
+from asrcrf.training.ngram import estimate_ngram
 
 SYSTEMS = ("hmm", "hcrf", "crf", "scrf")
 
@@ -82,6 +86,44 @@ def test_the_command_finishes_a_batch_with_a_bad_file_and_never_imports_torch(
     assert done.returncode == 1
     assert "tiny" in done.stderr
     assert not {"torch", "Traceback"} & set(done.stderr.split())
+
+
+@pytest.mark.parametrize("system", SYSTEMS)
+def test_confidences_tell_right_words_from_wrong_ones(run, spoken, system):
+    model, noise = asrcrf.load(run / "models" / system), np.random.default_rng(0)
+    confidences = {True: [], False: []}
+    for words, audio in spoken:
+        samples = audio.samples + noise.normal(0, 0.02, len(audio.samples))
+        heard = model.annotate(samples, sample_rate=audio.rate)
+        assert heard.text == model.transcribe(samples, sample_rate=audio.rate)
+        for word in heard.words:
+            confidences[word.label in words].append(word.confidence)
+    assert np.mean(confidences[True]) > np.mean(confidences[False]) + 0.1
+
+
+@pytest.mark.parametrize("system", ["crf", "scrf"])
+def test_attribute_tiers_agree_with_the_aligned_phones(run, spoken, system):
+    model, table, agreed = asrcrf.load(run / "models" / system), read_attributes("english"), []
+    for words, audio in spoken:
+        aligned = model.align(audio.samples, " ".join(words), sample_rate=audio.rate)
+        rows = table.look_up({phone.label for phone in aligned.phones})
+        for label, start, end, _ in aligned.phones:
+            manner = next(
+                one for one in aligned.attributes["manner"] if one.end > (start + end) / 2
+            )
+            agreed.append(manner.label == rows[label][table.classes.index("manner")])
+    assert np.mean(agreed) > 0.7
+
+
+def test_the_two_pass_model_learns_a_word_that_it_never_saw(run, spoken, tmp_path):
+    model = asrcrf.load(run / "models" / "scrf")
+    ((old, count),) = Counter(word for words, _ in spoken for word in words).most_common(1)
+    more = Lexicon({"NOVEL": model.lexicon.entries[old]})
+    text = [["NOVEL" if word == old else word for word in words] for words, _ in spoken]
+    model.with_language(more, estimate_ngram(text, 2)).save(tmp_path)
+    model = asrcrf.load(tmp_path)
+    heard = [model.transcribe(audio.samples, sample_rate=audio.rate).split() for _, audio in spoken]
+    assert sum(map(count_errors, text, heard)) < count / 2
 
 
 def test_the_best_path_of_a_lattice_is_the_decoders(run, spoken):

@@ -166,7 +166,7 @@ def test_lattice_paths_are_paths_of_the_graph_and_include_the_best(seed):
             (round(path_score(path, weights, scores), 5), round(taken["weight"].sum(), 5), timed)
         )
 
-    states = trellis(graph, weights, scores, 1.0, EXACT)
+    _, states = trellis(graph, weights, scores, 1.0, EXACT)
     arcs = word_arcs(graph, weights, graph.arcs["weight"].copy(), scores, 1.0, states, 6.0)
 
     def walk(node, time, score, language, timed):
