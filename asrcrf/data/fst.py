@@ -79,7 +79,9 @@ def _vector_body(reader: Reader, start: int, states: int) -> Fst:
     if len(counts) < states or not 0 <= place <= len(content):
         raise InputError("it is cut off or damaged; copy or make the file again")
     cells, first = np.frombuffer(content, "<f4", place // _CELL), np.array(firsts)
-    arc_cells = ranges(first + _VECTOR_STATE.size // _CELL, np.array(counts) * len(_ARC))
+    arc_cells = ranges(
+        first + _VECTOR_STATE.size // _CELL, np.array(counts) * _ARC.itemsize // _CELL
+    )
     return Fst(
         start, cells[first], np.repeat(np.arange(states), counts), cells[arc_cells].view(_ARC)
     )

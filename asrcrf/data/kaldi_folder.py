@@ -11,6 +11,8 @@ from asrcrf.errors import InputError
 
 FEATURE_CONFIGS = ("mfcc.conf", "plp.conf", "fbank.conf")
 SILENCE_FILE = "phones/optional_silence.txt"
+FIRST_PASS_FILE = "final.alimdl"
+TARGET_FILE = "adapt.mdl"  # For decode_fmllr.sh's --adapt-model, where that is not final.mdl.
 _LANG_FILES = ("phones.txt", SILENCE_FILE, "L.fst")
 
 

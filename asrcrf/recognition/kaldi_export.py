@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from asrcrf.data.kaldi_folder import SILENCE_FILE
+from asrcrf.data.kaldi_folder import FIRST_PASS_FILE, SILENCE_FILE, TARGET_FILE
 from asrcrf.data.kaldi_gmm import Mixtures, write_gmm_model
 from asrcrf.data.kaldi_tree import write_tree
 from asrcrf.data.lattice import EPSILON_NAME
@@ -37,12 +37,13 @@ def export_model(folder: Path, model: AcousticModel) -> None:
     write("final.mdl", model, model.scorer)
     if model.adapter:
         first_pass = model.adapter.first_pass
-        write("final.alimdl", first_pass, first_pass.scorer)
-        write("adapt.mdl", first_pass, model.adapter.target)
+        write(FIRST_PASS_FILE, first_pass, first_pass.scorer)
+        write(TARGET_FILE, first_pass, model.adapter.target)
     write_tree(folder / "tree", _pdf_tables(hmms))
     write_lines(folder / "topo", topology_lines(ids.topology))
     names = [hmms.phones[phone] + SUFFIXES[position] for phone, position in hmms.variants.tolist()]
-    write_symbols(folder / "phones.txt", (EPSILON_NAME, *(names or hmms.phones)))
+    # From "#0", prepare_lang.sh learns where to start numbering its disambiguation symbols.
+    write_symbols(folder / "phones.txt", (EPSILON_NAME, *(names or hmms.phones), "#0"))
     if model.silence:
         (folder / SILENCE_FILE).parent.mkdir()
         write_lines(folder / SILENCE_FILE, [model.silence])

@@ -13,7 +13,8 @@ from asrcrf.data.lattice_words import read_symbols
 from asrcrf.data.transition_model import Hmm, TransitionModel
 from asrcrf.errors import InputError
 from asrcrf.features.front_end import FrontEnd
-from asrcrf.models.acoustic import AcousticModel
+from asrcrf.models.acoustic import AcousticModel, SpeakerAdapter
+from asrcrf.models.fmllr import stiffness_of
 from asrcrf.models.gaussians import Gaussians
 from asrcrf.recognition.recognizer import Recognizer, Search
 from asrcrf.search.arcs import NONE, WORD_BEGIN, WORD_END
@@ -25,6 +26,7 @@ SUFFIXES = {0: "_I", WORD_BEGIN: "_B", WORD_END: "_E", WORD_BEGIN | WORD_END: "_
 MAX_CONTEXTS = 1 << 27  # Of all phones together: enough for triphones of 511 phones.
 MAX_STATES = 32
 _LEAST_WEIGHT = 1e-300
+_FMLLR_PRIOR_FRAMES = 100.0
 
 
 def import_model(
@@ -35,32 +37,31 @@ def import_model(
     tree, names = read_tree(tree_file), read_symbols(phones_file)
     try:
         hmms = _hmms(transitions, tree, names)
-        ids = KaldiIds(hmms)
-        if (
-            hmms.columns != len(mixtures.first_component) - 1
-            or ids.transition_model(np.zeros(len(hmms.transitions))).states != transitions.states
-        ):
-            raise InputError("the tree's pdfs are not the model's; take both from one folder")
-        if not np.isfinite(transitions.log_probability).all():
-            raise InputError("a transition has no finite log probability; train the model again")
     except InputError as error:
         raise InputError(f"{model_file}, with {tree_file} and {phones_file}: {error}") from None
-    try:
-        with np.errstate(all="ignore"):
-            gaussians = _gaussians(mixtures)
-    except ValueError:
-        raise InputError(f"{model_file}: its Gaussians are out of range; copy it again") from None
     edges = len(hmms.phones) + 1
     return AcousticModel(
         front_end,
         hmms,
-        gaussians,
-        ids.weights(transitions.log_probability),
+        *_weights(hmms, transitions, mixtures, f"{model_file}, with {tree_file}"),
         np.full((edges, edges), -math.log(edges)),
         silence=None,
         silence_probability=0.0,
         acoustic_scale=SELF_LOOP_SCALE,
     )
+
+
+def with_adapter(model: AcousticModel, first_pass_file: Path, target_file: Path) -> AcousticModel:
+    """Complete a model of speaker-adaptive training."""
+    (rough, transitions), (target, _) = (
+        _weights(model.hmms, *read_gmm_model(path), str(path))
+        for path in (first_pass_file, target_file)
+    )
+    if not rough.dimension == target.dimension == model.scorer.dimension:
+        raise InputError(f"{first_pass_file} and final.mdl differ in dimension; copy both again")
+    first_pass = replace(model, scorer=rough, transitions=transitions)
+    adapter = SpeakerAdapter(first_pass, target, stiffness_of(target, _FMLLR_PRIOR_FRAMES))
+    return replace(model, adapter=adapter)
 
 
 def import_graph(
@@ -132,6 +133,27 @@ def _with_positions(hmms: HmmSet) -> HmmSet:
     if len(phones) == len(listed):
         return hmms
     return replace(hmms, phones=tuple(phones), variants=np.array(variants, np.int32))
+
+
+def _weights(
+    hmms: HmmSet, transitions: TransitionModel, mixtures: Mixtures, source: str
+) -> tuple[Gaussians, np.ndarray]:
+    ids = KaldiIds(hmms)
+    expected = ids.transition_model(np.zeros(len(hmms.transitions)))
+    if (
+        hmms.columns != len(mixtures.first_component) - 1
+        or expected.states != transitions.states
+        or len(expected.log_probability) != len(transitions.log_probability)
+    ):
+        raise InputError(
+            f"{source}: the tree's pdfs are not the model's; take both from one folder"
+        )
+    try:
+        with np.errstate(all="ignore"):
+            weights = np.asarray_chkfinite(ids.weights(transitions.log_probability))
+            return _gaussians(mixtures), weights
+    except ValueError:
+        raise InputError(f"{source}: a weight is out of range; copy or train it again") from None
 
 
 def _gaussians(mixtures: Mixtures) -> Gaussians:

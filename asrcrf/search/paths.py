@@ -37,6 +37,7 @@ def word_spans(graph: Graph, path: np.ndarray) -> Spans:
     times = _times(graph, path)
     words = path["word"][path["word"] != NONE]
     starts = times[:-1][path["marks"] & WORD_BEGIN != 0]
+    words = words[: len(starts)]  # Kaldi's graphs may write a word before it begins.
     ends = np.append(times[1:][path["marks"] & WORD_END != 0], times[-1])
     return Spans(words, starts[: len(words)], ends[: len(words)])
 

@@ -6,18 +6,19 @@ from pathlib import Path
 from typing import Annotated
 
 from asrcrf.data.kaldi_folder import (
+    FIRST_PASS_FILE,
     SILENCE_FILE,
+    TARGET_FILE,
     KaldiFolder,
     read_optional_silence,
     read_silence_probability,
 )
 from asrcrf.errors import InputError, unknown
-from asrcrf.features.front_end import FrontEnd
 from asrcrf.models.acoustic import AcousticModel
 from asrcrf.models.gaussians import Gaussians
 from asrcrf.options import Option
 from asrcrf.recognition.kaldi_export import export_model
-from asrcrf.recognition.kaldi_import import import_graph, import_model
+from asrcrf.recognition.kaldi_import import import_graph, import_model, with_adapter
 from asrcrf.recognition.recognizer import BEAM, MAX_ACTIVE, Recognizer, Search
 from asrcrf.search.transition_ids import SELF_LOOP_SCALE
 from asrcrf.stages.artifacts import Codec
@@ -25,7 +26,7 @@ from asrcrf.stages.kaldi_front_end import read_front_end, with_prior, write_fron
 
 log = logging.getLogger(__name__)
 
-_PRIOR_FRAMES = 100.0
+_CMVN_PRIOR_FRAMES = 100.0
 _SILENCE_PROBABILITY = 0.5
 
 
@@ -67,24 +68,34 @@ def import_kaldi(
         float | None, Option("of a pause between words; by default that of L.fst", 0, 0.99)
     ] = None,
 ) -> AcousticModel:
-    """Import a GMM-HMM, with its front end, from a Kaldi folder such as exp/tri1."""
-    files = exp.require("final.mdl"), exp.require("tree")
-    phones = exp.lang_file("phones.txt", lang)
-    if phones is None:
+    """Import a GMM-HMM, with its front end, from a Kaldi folder such as exp/tri1.
+
+    A model with a final.alimdl adapts to each speaker, as under steps/decode_fmllr.sh.
+    """
+    model_file, tree_file = exp.require("final.mdl"), exp.require("tree")
+    phones_file = exp.lang_file("phones.txt", lang)
+    if phones_file is None:
         raise InputError(f"{lang or exp.path} holds no phones.txt; name the model's lang folder")
     front_end = read_front_end(exp.path, feature_config or _only_config(exp))
     if cmvn:
-        front_end = with_prior(front_end, cmvn, _PRIOR_FRAMES)
-    model = import_model(*files, phones, front_end)
+        front_end = with_prior(front_end, cmvn, _CMVN_PRIOR_FRAMES)
+    model = import_model(model_file, tree_file, phones_file, front_end)
     _check_dimension(exp, model)
+
     if silence_probability is None and (lexicon := exp.lang_file("L.fst", lang)):
         silence_probability = read_silence_probability(lexicon)
-    return replace(
+    model = replace(
         model,
         silence=_silence(silence, exp.lang_file(SILENCE_FILE, lang), model.hmms.phones),
         silence_probability=(
             _SILENCE_PROBABILITY if silence_probability is None else silence_probability
         ),
+    )
+    if not (exp.path / FIRST_PASS_FILE).is_file():
+        return model
+    target_file = exp.path / TARGET_FILE
+    return with_adapter(
+        model, exp.path / FIRST_PASS_FILE, target_file if target_file.is_file() else model_file
     )
 
 
@@ -141,20 +152,20 @@ def _only_config(exp: KaldiFolder) -> Path | None:
 
 
 def _check_dimension(exp: KaldiFolder, model: AcousticModel) -> None:
-    front_end: FrontEnd = model.front_end
-    if front_end.extraction is None:
+    extraction = model.front_end.extraction
+    if extraction is None:
         return
-    dimension: int | None = front_end.extraction.dimension
+    dimension = extraction.dimension
     try:
-        for step in front_end.steps:
-            dimension = step.output_dimension(dimension or 0)
+        for step in model.front_end.steps:
+            dimension = step.output_dimension(dimension)
     except InputError:
-        dimension = None
+        dimension = 0
     if dimension != model.scorer.dimension:
         raise InputError(
-            f"{exp.path}: {front_end.extraction.dimension} {front_end.extraction.kind} features "
-            f"do not lead to the model's {model.scorer.dimension} dimensions; name the right "
-            "feature-config (Kaldi's pitch features cannot be imported)"
+            f"{exp.path}: {extraction.dimension} {extraction.kind} features do not lead to the "
+            f"model's {model.scorer.dimension} dimensions; name the right feature-config "
+            "(Kaldi's pitch features cannot be imported)"
         )
 
 

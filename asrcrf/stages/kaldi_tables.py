@@ -88,7 +88,7 @@ def model_feats(
             raise InputError("only mel filters can be warped; leave out vtln-warp")
         extraction = replace(extraction, vtln_warp=vtln_warp)
     raw = write_features(scratch_folder(), extract_all(recordings_of(data), extraction))
-    return apply_to_corpus(raw, data, model.front_end.steps)
+    return replace(apply_to_corpus(raw, data, model.front_end.steps), speakers=data.speakers)
 
 
 def compute_likes(model: AcousticModel, feats: Features) -> FeatureStream:

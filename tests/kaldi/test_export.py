@@ -41,7 +41,7 @@ def test_an_exported_import_is_the_same_model(exp, tiny, export):
     trees = read_tree(exp / "tree"), read_tree(folder / "tree")
     for phone in range(1, 10):
         np.testing.assert_array_equal(*(tree.pdfs(phone, 9, 1 + (phone == 1)) for tree in trees))
-    assert (folder / "phones.txt").read_text().split()[2::2] == tiny_kaldi.PHONES
+    assert (folder / "phones.txt").read_text().split()[2:-2:2] == tiny_kaldi.PHONES
     assert import_kaldi(KaldiFolder(folder)).front_end == tiny.front_end
 
 
@@ -193,3 +193,21 @@ def test_each_lattice_arc_carries_the_ids_of_its_word_and_its_score(tiny, speech
             scores[start + np.arange(len(own)), pdfs].sum() + tiny.transitions[transitions].sum()
         )
         assert -lattice.arc_acoustic[arc] == pytest.approx(score, abs=1e-2)
+
+
+def test_a_speaker_adaptive_model_adapts_and_goes_back_whole(exp, lexicon, export):
+    (exp / "final.alimdl").write_text(
+        (exp / "final.mdl").read_text().replace("1 1\n0.25", "2 2\n0.25")
+    )
+    model = import_kaldi(KaldiFolder(exp))
+    language = Language(lexicon, estimate_lm({"u": ("a",)}, lexicon, order=0))
+    frames, _ = tiny_kaldi.speak(["bab", "aab", "ba", "_"] * 50, np.random.default_rng(0), noise=1)
+    transforms = make_recognizer(model, language, Search(1.0)).speaker_transforms(
+        {"u": frames + 0.5}, {}
+    )
+    np.testing.assert_allclose(transforms["u"][:, -1], -0.5, rtol=0, atol=0.15)
+
+    again = import_kaldi(KaldiFolder(export(model)))
+    rough = model.adapter.first_pass.scorer.scores(frames)
+    assert not np.allclose(rough, model.scorer.scores(frames), atol=0.1)
+    np.testing.assert_allclose(again.adapter.first_pass.scorer.scores(frames), rough, atol=1e-3)
