@@ -18,6 +18,7 @@ Array = Any  # numpy's or torch's
 BANDS = 8  # Each is heard at two places, and the louder counts: a formant may shift a little.
 VARIANCE_FLOOR = 1e-5
 _BLOCK_FRAMES = 2048
+_LARGEST = 2048
 
 
 class Operations:
@@ -63,8 +64,8 @@ class Network:
     weights: Mapping[str, np.ndarray]
 
     def __post_init__(self) -> None:
-        if not all(0 < dilation < _BLOCK_FRAMES for dilation in self.dilations):
-            raise ValueError(f"dilations {self.dilations}")
+        if not all(0 <= size <= _LARGEST for size in (self.bins, *self.dilations)):
+            raise ValueError("the network's bins or dilations are out of range")
 
     @property
     def width(self) -> int:

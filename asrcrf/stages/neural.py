@@ -44,10 +44,9 @@ def train_neural(
     require_same_utterances(data, feats)
     marked = segments_of(marks, feats)
     phones = {*phones_in(marked.values()), *(lexicon.phones if lexicon else ())}
+    marks = Ctm({key: marks[key] for key in marked})
     trainer = NeuralTrainer(
-        with_phones_of(like, phones),
-        Ctm({key: marks[key] for key in marked}),
-        *(feats, table, shape, augmentation, schedule),
+        with_phones_of(like, phones), marks, feats, table, shape, augmentation, schedule
     )
     transitions = np.zeros(len(trainer.hmms.transitions))
     start = crf_model(trainer.hmms, trainer.untrained, transitions, trainer.bigram, like)

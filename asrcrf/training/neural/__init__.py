@@ -1,1 +1,1 @@
-"""Training a network through the CRF loss. Only `fitting` and what it imports need torch."""
+"""Training a network through the CRF loss. `trainer` ties it together, and imports torch late."""

@@ -7,7 +7,7 @@ import numpy as np
 from asrcrf.features.filters import centre_frequencies
 from asrcrf.features.front_end import FrontEnd
 from asrcrf.features.options import FbankOptions
-from asrcrf.features.steps import Deltas, Normalisation, Splice, Stack
+from asrcrf.features.steps import Deltas, Normalisation, Stack
 from asrcrf.training.neural.settings import Augmentation
 
 _LONGEST_MASK = 0.1  # Seconds.
@@ -23,7 +23,9 @@ class Augmenter:
     def __init__(self, front_end: FrontEnd, centre: np.ndarray, settings: Augmentation) -> None:
         steps, extraction = front_end.steps, front_end.extraction
         self._settings = settings
-        self._stacked = steps[-1].frames if steps and isinstance(steps[-1], Stack) else 1
+        self._stacked = 1
+        if steps and isinstance(steps[-1], Stack):
+            self._stacked, steps = steps[-1].frames, steps[:-1]
         self._shift = front_end.frame_shift / self._stacked
         self._centre = centre.reshape(self._stacked, -1).mean(axis=0)
         self._by_speaker = next(
@@ -34,7 +36,7 @@ class Augmenter:
         if (
             isinstance(extraction, FbankOptions)
             and not extraction.use_energy
-            and all(isinstance(step, Normalisation | Deltas | Splice | Stack) for step in steps)
+            and all(isinstance(step, Normalisation | Deltas) for step in steps)
         ):
             self.bins, self._hertz = extraction.dimension, centre_frequencies(extraction)
             along = (np.arange(len(self._hertz)) + 0.5) / len(self._hertz)
@@ -69,7 +71,7 @@ class Augmenter:
         mixing = (1 - abs(filters[:, None] - np.interp(heard, self._hertz, filters))).clip(min=0)
         banks = spectra[..., : len(filters)]
         banks[:] = (banks.reshape(-1, len(filters)) @ np.float32(mixing)).reshape(banks.shape)
-        banks[:, 0] += random.normal(0, settings.colouring, _RIPPLES) @ self._ripples
+        banks[:, 0] += random.normal(0, settings.colouring, _RIPPLES) @ self._ripples  # No deltas.
 
     def _mask(self, fine: np.ndarray, random: np.random.Generator) -> None:
         """Hide short stretches of time, and one run of features throughout. In place."""

@@ -3,7 +3,6 @@
 import logging
 import math
 from collections.abc import Sequence
-from functools import partial
 
 import numpy as np
 import torch
@@ -41,34 +40,33 @@ def fit_network(
     muon = Muon([weights[name] for name in inner], schedule.weight_decay)
     adam = AdamW([weights[name] for name in outer], schedule.weight_decay)
 
-    def take_step(batch: Sequence[Example], rate: float) -> np.ndarray:
+    def take_step(batch: Sequence[Example], done: float) -> np.ndarray:
         parts = even_parts(batch, math.ceil(schedule.batch_frames / _PART_FRAMES))
         seeds = random.integers(1 << 62, size=len(parts))
         copies = {
             name: each.detach().to(PRECISION).requires_grad_() for name, each in weights.items()
         }
-        jobs = map(partial, [partial(objective.measure, copies)] * len(parts), parts, seeds)
-        sums, gradients = zip(*side_by_side(lambda job: job(), jobs), strict=True)
+        measured = side_by_side(
+            lambda part: objective.measure(copies, *part), zip(parts, seeds, strict=True)
+        )
+        sums, gradients = zip(*measured, strict=True)
         summed = {
             name: sum(rest, first) for name, first, *rest in zip(weights, *gradients, strict=True)
         }
+        rate = schedule.learning_rate * rise_and_fall(done, _WARM_UP)
         muon.step([summed[name] for name in inner], rate)
         adam.step([summed[name] for name in outer], _ADAM_SHARE * rate)
         return np.sum(sums, axis=0)
 
-    totals = np.zeros((epochs, 3))
+    totals = np.zeros((epochs, 3))  # The sums that `measure` gives.
     with one_thread():
         for epoch in resumable(epochs, [totals, *muon.state, *adam.state], random):
             batches = shuffled_batches(examples, schedule.batch_frames, random)
             for number, batch in enumerate(batches):
                 done = (epoch + (number + 0.5) / len(batches)) / epochs
-                totals[epoch] += take_step(
-                    batch, schedule.learning_rate * rise_and_fall(done, _WARM_UP)
-                )
+                totals[epoch] += take_step(batch, done)
             losses = totals[epoch, 1:] / totals[epoch, 0]
-            log.info(
-                "epoch %d of %d: loss %.4f a frame, side loss %.4f", epoch + 1, epochs, *losses
-            )
+            log.info("epoch %d of %d: loss %.4f a frame, side %.4f", epoch + 1, epochs, *losses)
     for number, (frames, crf, phones) in enumerate(totals, 1):
         curves.record("loss a frame", crf / frames, "epoch", number)
         curves.record("phone detector's loss a frame", phones / frames, "epoch", number)

@@ -29,6 +29,7 @@ from asrcrf.training.sequence_loss import SequenceLoss
 log = logging.getLogger(__name__)
 
 _HEAD_GAIN = 0.1  # The first outputs are nearly flat.
+_LEAST_SPREAD = 0.01  # Of the median, lest variations of a constant feature become huge.
 _SAMPLE_UTTERANCES = 100
 
 
@@ -51,11 +52,12 @@ class NeuralTrainer:
         self.bigram = estimate_bigram(len(phones), strings)
         self.loss = SequenceLoss(self.hmms, schedule.beam)
         self._table, self._shape, self._schedule = table, shape, schedule
-        self._heads, self._targets = _side_tasks(phones, table)
+        self._heads, self._targets = _side_tasks(phones, np.unique(np.concatenate(strings)), table)
 
         self._front_end = FrontEnd.from_settings(feats.settings)
         moments = reduce(add, map(Moments.of, feats.values()))
         centre, spread = np.float32(moments.mean), np.float32(np.sqrt(moments.variance))
+        spread = spread.clip(min=_LEAST_SPREAD * np.median(spread))
         augmenter = Augmenter(self._front_end, centre, augmentation)
         self._runs = Runs(timings, augmenter, centre, spread, max(shape.dilations, default=1))
         self._bins = augmenter.bins if shape.band_channels else 0
@@ -77,7 +79,12 @@ class NeuralTrainer:
         log.info("%.2f hours of speech, %d weights, %d columns", hours, size, self.hmms.columns)
         objective = Objective(
             self._network(self._start),
-            *(self.hmms, self.bigram, self.loss, self._targets, self._runs, self._schedule),
+            self.hmms,
+            self.bigram,
+            self.loss,
+            self._targets,
+            self._runs,
+            self._schedule,
         )
         epochs = self._schedule.epochs_for(hours)
         scorer = self._scorer(fit_network(objective, self._start, examples, epochs, self._random))
@@ -117,9 +124,14 @@ class NeuralTrainer:
             for layer, head in zip(self._targets, self._heads, strict=True)
         )
         detectors = Detectors(
-            *(self._front_end, (0,), self._runs.centre, self._runs.spread, self._table, members),
-            Affine.identity(sum(len(member.values) * member.parts for member in members)),
-            self._network(weights),
+            self._front_end,
+            offsets=(0,),
+            centre=self._runs.centre,
+            spread=self._runs.spread,
+            table=self._table,
+            members=members,
+            klt=Affine.identity(sum(len(member.values) * member.parts for member in members)),
+            network=self._network(weights),
         )
         return NeuralScorer(detectors, affine("scores"))
 
@@ -136,17 +148,20 @@ def _timings(marks: Ctm, phones: Sequence[str]) -> dict[str, Timing]:
 
 
 def _side_tasks(
-    phones: Sequence[str], table: AttributeTable | None
+    phones: Sequence[str], marked: np.ndarray, table: AttributeTable | None
 ) -> tuple[list[Detector], dict[str, np.ndarray]]:
-    """Detectors without layers yet, and by the name of its layer, each one's target for a label."""
+    """Detectors without layers yet, and by the name of its layer, each one's target for a label.
+
+    Only the phones that are `marked` are ever a target, so the table need have no others.
+    """
     heads, targets = [], []
     if table:
-        rows = table.look_up(phones)
+        rows = table.look_up(phones[phone] for phone in marked)
         for column, name in enumerate(table.classes):
             heads.append(Detector(name, values := table.values(name), 1, ()))
-            targets.append(
-                np.repeat([values.index(rows[phone][column]) for phone in phones], PARTS)
-            )
+            of_phone = np.zeros(len(phones), int)
+            of_phone[marked] = [values.index(rows[phones[phone]][column]) for phone in marked]
+            targets.append(of_phone.repeat(PARTS))
     heads.append(Detector(PHONE_CLASS, tuple(phones), PARTS, ()))
     targets.append(np.arange(len(phones) * PARTS))
     return heads, {f"head{number}": each for number, each in enumerate(targets)}

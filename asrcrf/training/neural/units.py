@@ -8,6 +8,7 @@ from asrcrf.search.arcs import NONE
 from asrcrf.search.topology import HmmSet, Topology, monophones, tied_hmms
 
 ONSET_AND_REST: Topology = ((NONE, 0), (0, 1), (0, NONE), (1, 1), (1, NONE))
+_MOST_PAIRS = 400  # Each slows the sum over all phone strings.
 
 
 def plain_hmms(phones: Sequence[str]) -> HmmSet:
@@ -21,8 +22,9 @@ def paired_hmms(phones: Sequence[str], strings: Iterable[np.ndarray], fewest: in
     counts = np.zeros((size + 1, size), int)
     for string in strings:
         np.add.at(counts, (np.append(size, string[:-1]), string), 1)
+    rarest_allowed = np.sort(counts, axis=None)[-_MOST_PAIRS:][0]
     # A phone's plain column must stay in use, so its rarest pair never gets another.
-    own = (counts >= fewest) & (counts > counts.min(axis=0))
+    own = (counts >= max(fewest, rarest_allowed)) & (counts > counts.min(axis=0))
     if not (fewest and own.any()):
         return plain_hmms(phones)
     onset = np.tile(2 * np.arange(size), (size + 1, 1))
