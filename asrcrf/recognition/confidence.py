@@ -1,6 +1,6 @@
 """The probability that a recognised word is right: a logistic function of a few clues."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Self
 
@@ -16,34 +16,45 @@ LATTICE_BEAM = 10.0
 
 # Each clue's usual weight, and how far from that one model's may be expected to lie.
 _PRIOR = {
-    "constant": (0.0, 1.0),
-    "posterior": (0.5, 0.3),
-    "flattened posterior": (0.3, 0.3),
-    "phones": (0.6, 0.4),
-    "misfit": (-1.5, 0.7),
+    "constant": (0.8, 1.0),
+    "posterior": (0.4, 0.25),
+    "flattened posterior": (0.4, 0.25),
+    "phones": (0.6, 0.3),
+    "misfit": (-3.0, 1.0),
 }
 _USUAL, _SPREAD = np.array(list(_PRIOR.values())).T
+_OFFSET_SPREAD = 0.7
+_USUAL_MISFIT = 0.25
 _FLATTENING = 0.5
 _LEAST = 1e-3  # No word is surer, or less sure, than this allows.
-_NEWTON_STEPS, _LONGEST_STEP = 50, 0.25
+_NEWTON_STEPS, _LONGEST_STEP = 100, 0.25
 
 
 @dataclass(frozen=True)
 class Calibration:
-    """A weight for each clue. `scored_as` maps words that scoring takes for others, such as OH."""
+    """The log odds that a word is right are `clues @ weights`, plus its offset if it has one.
+
+    `scored_as` maps the words that scoring takes for others, such as OH for O.
+    """
 
     weights: tuple[float, ...] = tuple(_USUAL.tolist())
+    offsets: Mapping[str, float] = field(default_factory=dict)
     scored_as: Mapping[str, str] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        if len(self.weights) != len(_PRIOR) or not np.isfinite(self.weights).all():
+        numbers = [*self.weights, *self.offsets.values()]
+        if len(self.weights) != len(_PRIOR) or not np.isfinite(numbers).all():
             raise ValueError("the confidences' weights are not finite, or of other clues")
 
     @classmethod
     def from_settings(cls, settings: Mapping[str, Any]) -> Self:
-        if not settings:
-            return cls()
-        return cls(tuple(map(float, settings["weights"])), dict(settings["scored_as"]))
+        """A model that was never calibrated has no settings, and takes the usual weights."""
+        settings = dict(settings)
+        return cls(
+            tuple(map(float, settings.get("weights", cls.weights))),
+            {word: float(offset) for word, offset in dict(settings.get("offsets", {})).items()},
+            dict(settings.get("scored_as", {})),
+        )
 
     @classmethod
     def under(cls, rules: Normalisation, words: Sequence[str]) -> Self:
@@ -52,12 +63,16 @@ class Calibration:
         return cls(scored_as={word: form for word, form in forms.items() if form != word})
 
     def clues(
-        self, words: Tier, lattice: Lattices, phones: np.ndarray, misfit: np.ndarray | float = 0.0
+        self,
+        words: Tier,
+        lattice: Lattices,
+        phones: np.ndarray,
+        misfit: np.ndarray | float = _USUAL_MISFIT,
     ) -> np.ndarray:
         """(words, clues), given one lattice whose costs are scaled.
 
         phones  how many each word has
-        misfit  how far below the best state's score its frames lie, on average
+        misfit  how far below the best state's score its phones lie, on average
         """
         odds = [
             np.log((posterior + _LEAST) / (1 - posterior + _LEAST))
@@ -66,8 +81,9 @@ class Calibration:
         columns = np.broadcast_arrays(1.0, *odds, np.log(np.maximum(phones, 1)), misfit)
         return np.column_stack(columns)
 
-    def confidences(self, clues: np.ndarray) -> np.ndarray:
-        return _logistic(clues @ self.weights).clip(_LEAST, 1 - _LEAST)
+    def confidences(self, words: Sequence[str], clues: np.ndarray) -> np.ndarray:
+        offsets = [self.offsets.get(form, 0.0) for form in self._forms(words)]
+        return _logistic(clues @ self.weights + offsets).clip(_LEAST, 1 - _LEAST)
 
     def fitted(
         self,
@@ -79,18 +95,17 @@ class Calibration:
 
         The prior keeps them finite and near the usual ones if there are few errors, or none.
         """
-        forms = [[self.scored_as.get(word, word) for word in words] for words in hypotheses]
+        forms = [self._forms(words) for words in hypotheses]
         rows = np.vstack(clues)[[bool(form) for words in forms for form in words]]
-        edits, _ = align(references, [[*filter(None, words)] for words in forms], "sclite")
-        is_right = edits[edits != DELETION] == CORRECT
-        weights = _USUAL
-        for _ in range(_NEWTON_STEPS):
-            expected = _logistic(rows @ weights)
-            slope = rows.T @ (is_right - expected) - (weights - _USUAL) / _SPREAD**2
-            curvature = (rows.T * expected * (1 - expected)) @ rows + np.diag(_SPREAD**-2)
-            step = np.linalg.solve(curvature, slope)
-            weights = weights + step / max(1, np.abs(step).max() / _LONGEST_STEP)
-        return Calibration(tuple(weights.round(6).tolist()), self.scored_as)
+        forms = [[*filter(None, words)] for words in forms]
+        edits, _ = align(references, forms, "sclite")
+        names, word = np.unique([form for words in forms for form in words], return_inverse=True)
+        weights, offsets = _most_probable(rows, word, edits[edits != DELETION] == CORRECT)
+        by_name = dict(zip(names.tolist(), offsets.round(4).tolist(), strict=True))
+        return Calibration(tuple(weights.round(4).tolist()), by_name, self.scored_as)
+
+    def _forms(self, words: Iterable[str]) -> list[str]:
+        return [self.scored_as.get(word, word) for word in words]
 
     def _posteriors(self, words: Tier, lattice: Lattices) -> list[np.ndarray]:
         """The share of paths that have the same word on a frame, averaged over the word's frames.
@@ -99,11 +114,11 @@ class Calibration:
         """
         if not len(lattice.arc_word) or not len(words.labels):
             return [np.full(len(words.labels), 0.5)] * 2
-        forms = [self.scored_as.get(word, word) for word in words.labels]
+        forms = self._forms(words.labels)
         row_of = {form: row for row, form in enumerate(dict.fromkeys(forms))}
         used, arc_used = np.unique(lattice.arc_word, return_inverse=True)
-        names = (lattice.words[word] for word in used.tolist())
-        rows = np.array([row_of.get(self.scored_as.get(one, one), len(row_of)) for one in names])
+        rivals = self._forms(lattice.words[word] for word in used.tolist())
+        rows = np.array([row_of.get(form, len(row_of)) for form in rivals])
         # Each form has a row of frames, and the rows lie end to end.
         width = max(int(lattice.lengths[0]), int(words.spans.end[-1])) + 1
         starts = rows[arc_used] * width + lattice.node_time[lattice.arc_source]
@@ -120,6 +135,25 @@ class Calibration:
             steps -= np.bincount(starts + lattice.arc_frames, arcs, size)
             found.append(means_over(spans, np.cumsum(steps)).clip(0, 1))
         return found
+
+
+def _most_probable(
+    clues: np.ndarray, word: np.ndarray, is_right: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Weights, and an offset for each word, by short Newton steps on each in turn."""
+    weights, offsets = _USUAL, np.zeros(word.max(initial=-1) + 1)
+    for _ in range(_NEWTON_STEPS):
+        expected = _logistic(clues @ weights + offsets[word])
+        slope = clues.T @ (is_right - expected) - (weights - _USUAL) / _SPREAD**2
+        curvature = (clues.T * expected * (1 - expected)) @ clues + np.diag(_SPREAD**-2)
+        step = np.linalg.solve(curvature, slope)
+        weights = weights + step / max(1, np.abs(step).max() / _LONGEST_STEP)
+
+        expected = _logistic(clues @ weights + offsets[word])
+        slope = np.bincount(word, is_right - expected) - offsets / _OFFSET_SPREAD**2
+        curvature = np.bincount(word, expected * (1 - expected)) + _OFFSET_SPREAD**-2
+        offsets += (slope / curvature).clip(-_LONGEST_STEP, _LONGEST_STEP)
+    return weights, offsets
 
 
 def _logistic(values: np.ndarray) -> np.ndarray:

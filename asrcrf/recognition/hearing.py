@@ -13,11 +13,11 @@ from asrcrf.recognition.confidence import LATTICE_BEAM, Calibration
 from asrcrf.recognition.heard import Heard, Tier, means_over
 from asrcrf.recognition.lattices import path_and_lattice
 from asrcrf.recognition.recognizer import Recognizer
-from asrcrf.search.paths import phone_spans, word_spans
+from asrcrf.search.paths import Spans, phone_spans, word_spans
 
 log = logging.getLogger(__name__)
 
-_ENOUGH_WORDS = 2000  # To fit five weights.
+_ENOUGH_WORDS = 2000
 
 
 def hear(recognizer: Recognizer, frames: np.ndarray) -> Heard:
@@ -26,7 +26,7 @@ def hear(recognizer: Recognizer, frames: np.ndarray) -> Heard:
         path = recognizer.best_path(recognizer.model.scorer.scores(frames)).arcs
         return _heard_along(recognizer, path, len(frames))
     heard, clues = _with_clues(recognizer, frames)
-    confidences = recognizer.calibration.confidences(clues)
+    confidences = recognizer.calibration.confidences(heard.words.labels, clues)
     return heard._replace(words=heard.words._replace(confidences=confidences))
 
 
@@ -65,10 +65,8 @@ def _with_clues(recognizer: Recognizer, frames: np.ndarray) -> tuple[Heard, np.n
     words, phones = heard.words.spans, heard.phones.spans
     read = recognizer.graph.columns_along(path)
     shortfall = scores.max(axis=1)[: len(read)] - scores[np.arange(len(read)), read]
-    clues = recognizer.calibration.clues(
-        heard.words,
-        lattice,
-        np.searchsorted(phones.start, words.end) - np.searchsorted(phones.start, words.start),
-        recognizer.search.acoustic_scale * means_over(words, shortfall),
-    )
+    # Each word's phones, as spans of phone numbers.
+    own = Spans(words.unit, *np.searchsorted(phones.start, [words.start, words.end]))
+    misfit = recognizer.search.acoustic_scale * means_over(own, means_over(phones, shortfall))
+    clues = recognizer.calibration.clues(heard.words, lattice, own.end - own.start, misfit)
     return heard, clues

@@ -93,7 +93,7 @@ class TwoPass(Transcriber):
             return self.ensemble.first_pass.hear(audio, key)
         (lattice,), (timed, phones, count) = self.rescorer.scored(evidence), forced.heard
         clues = clues_of(self.calibration, timed, lattice, self.rescorer.features.lexicon)
-        timed = timed._replace(confidences=self.calibration.confidences(clues))
+        timed = timed._replace(confidences=self.calibration.confidences(timed.labels, clues))
         return Heard(timed, phones._replace(confidences=None), count)
 
     def with_language(self, lexicon: Lexicon | None, lm: NgramModel | None) -> "TwoPass":

@@ -34,8 +34,7 @@ def with_model(phone_model: Path, corpus: Path, folder: Path) -> Iterator[Row]:
     jobs = {
         "`transcribe`, one short file with confidences": f"transcribe model {short} --format ctm",
         "`align`, an hour in one file": "align model hour.wav hour.txt",
-        "`transcribe`, the same hour under a bigram": "transcribe model hour.wav",
-        "The same with times and confidences": "transcribe model hour.wav --format ctm",
+        "`transcribe` of that hour, with confidences": "transcribe model hour.wav --format ctm",
     }
     for job, command in jobs.items():
         cost = run(f"{ASRCRF} {command} --jobs 1 > output", folder)

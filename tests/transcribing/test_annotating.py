@@ -167,10 +167,13 @@ def test_homophones_share_their_confidence_unless_scoring_takes_them_for_one(mod
 def test_calibration_finds_the_true_weights_and_survives_a_dev_set_without_errors():
     random, truth = np.random.default_rng(0), np.array([-1.0, 1.2, 0.0, 0.3, -0.5])
     clues = np.column_stack([np.ones(8000), random.normal(size=(8000, 4))])
-    is_right = random.random(8000) < 1 / (1 + np.exp(-clues @ truth))
-    said = [["a" if right else "b"] for right in is_right]
-    fitted = Calibration().fitted(list(clues[:, None]), [["a"]] * 8000, said)
-    np.testing.assert_allclose(fitted.weights, truth, atol=0.1)
+    heard = random.choice(["a", "b"], 8000)
+    is_right = random.random(8000) < 1 / (1 + np.exp(-clues @ truth - 0.8 * (heard == "b")))
+    said = np.where(is_right, heard, "c")[:, None].tolist()
+    fitted = Calibration().fitted(list(clues[:, None]), heard[:, None].tolist(), said)
+    np.testing.assert_allclose(fitted.weights[1:], truth[1:], atol=0.1)
+    plain = fitted.confidences(["a", "b"], np.eye(5)[[0, 0]])
+    np.testing.assert_allclose(np.log(plain / (1 - plain)), [-1.0, -0.2], atol=0.1)
 
     easy = np.tile([1, 7, 7, 1, 0.2], (50, 1))
     flawless = Calibration().fitted([easy], [["a"] * 50], [["a"] * 50])
