@@ -42,9 +42,8 @@ def pin(source: Path | str, encoding: Encoding) -> Encoder:
     config, digest = read_config(folder, source), _digest(folder, source)
     preprocessor = _read_json(folder / _PREPROCESSOR, source)
     try:
-        depth, kernels, strides = (
-            config[name] for name in ("num_hidden_layers", "conv_kernel", "conv_stride")
-        )
+        depth = int(config["num_hidden_layers"])
+        kernels, strides = ([*map(int, config[name])] for name in ("conv_kernel", "conv_stride"))
         if not (1 <= depth <= MAX_LAYERS and len(kernels) == len(strides) <= MAX_LAYERS):
             raise ValueError("the numbers of layers are out of range")
         steps = [math.prod(strides[:place]) for place in range(len(strides))]
@@ -60,7 +59,7 @@ def pin(source: Path | str, encoding: Encoding) -> Encoder:
             dimension=config["hidden_size"],
             standardise=preprocessor["do_normalize"],
         )
-    except (KeyError, TypeError, ValueError, InputError) as error:
+    except (KeyError, TypeError, ValueError, OverflowError, InputError) as error:
         raise damaged(source, error) from None
     if layer > depth:
         raise InputError(f"{source} has {depth} layers, so layer cannot be {layer}")
