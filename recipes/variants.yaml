@@ -33,7 +33,7 @@ stages:
     with:
       shape: factorial
       optimizer: adam
-      max-iterations: 3
+      max-iterations: 8
       max-sweeps: 8
       sweep-tolerance: 0.01
   factorial-baseline:

@@ -19,7 +19,8 @@ _GRID = [*np.c_[_CELLS[:, :-1].ravel(), _CELLS[:, 1:].ravel()], *np.c_[:12, 4:16
 FAMILIES = {
     "4 x 4 grid, weak": (16, _GRID, 0.5),
     "4 x 4 grid, strong": (16, _GRID, 2.0),
-    "8 fully linked": (8, list(combinations(range(8), 2)), 1.0),
+    "8 fully linked, weak": (8, list(combinations(range(8), 2)), 0.5),
+    "8 fully linked, strong": (8, list(combinations(range(8), 2)), 2.0),
 }
 METHODS: dict[str, dict[str, Any]] = {
     "tree": {},

@@ -124,6 +124,23 @@ def test_a_graph_with_no_possible_assignment_is_refused(method, links, table, ob
         getattr(FactorGraph([2] * 3, {"links": (links, table)}), method)(observed)
 
 
+def test_hard_constraints_around_loops_are_judged_as_by_enumeration():
+    random, links, refused = np.random.default_rng(0), list(combinations(range(5), 2)), 0
+    for _ in range(40):
+        tables = np.where(random.random((10, 3, 3)) < 0.4, -np.inf, random.normal(size=(10, 3, 3)))
+        factors = {"links": (links, tables)}
+        graph, joint = FactorGraph([3] * 5, factors), joint_scores([3] * 5, factors)
+        if joint.max() == -np.inf:
+            refused += 1
+            with pytest.raises(InputError, match="no possible assignment"):
+                graph.marginals()
+        else:
+            found = graph.marginals(max_sweeps=2000)
+            assert np.isfinite([found.log_z, graph.best().score]).all()
+            assert_allclose(found.variables.sum(axis=1), 1, atol=1e-9)
+    assert 5 < refused < 35
+
+
 def test_an_assignment_is_found_where_messages_lead_to_a_dead_end():
     odd_unless_first = np.stack([DIFFERENT, np.zeros((2, 2))])
     factors = {

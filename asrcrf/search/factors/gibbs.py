@@ -7,7 +7,7 @@ import numpy as np
 from asrcrf.compiled import kernel
 from asrcrf.search.factors.forests import edges_by_variable
 from asrcrf.search.factors.layout import Layout
-from asrcrf.search.factors.propagation import HIDDEN, Propagation
+from asrcrf.search.factors.propagation import HIDDEN, any_assignment
 
 _DRAWS_AT_ONCE = 1 << 16
 
@@ -21,9 +21,7 @@ def run_chain(
     random: np.random.Generator,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Start anywhere possible. Return each state's mean conditional probability, and the end."""
-    anywhere = Propagation(layout, np.where(scores > -np.inf, 0.0, scores), observed)
-    anywhere.heard.totals[:] += random.random(len(anywhere.heard.totals))
-    states = anywhere.assignment()
+    states = any_assignment(layout, scores, observed, random)
     free, entries = np.flatnonzero(observed == HIDDEN), np.zeros(len(layout.edges), np.int64)
     entries[layout.factors] = layout.entries(states)
     adjacent = edges_by_variable(layout.edges, layout.factors, len(states))

@@ -10,7 +10,14 @@ import numpy as np
 from asrcrf.errors import InputError
 from asrcrf.parallel import map_in_order
 from asrcrf.search.factors.gibbs import run_chain
-from asrcrf.search.factors.layout import LARGEST_TABLE, Group, Layout, table_size, whole_numbers
+from asrcrf.search.factors.layout import (
+    LARGEST_GRAPH,
+    LARGEST_TABLE,
+    Group,
+    Layout,
+    table_size,
+    whole_numbers,
+)
 from asrcrf.search.factors.propagation import HIDDEN, Inference, Propagation, Sweeps
 
 LARGEST_SCORE = 1e100  # Sums of these cannot overflow.
@@ -152,6 +159,11 @@ class FactorGraph:
 
     def _padded(self, probabilities: np.ndarray) -> np.ndarray:
         sizes = self._layout.sizes
+        if len(sizes) * sizes.max(initial=1) > LARGEST_GRAPH:
+            raise InputError(
+                f"marginals of {len(sizes)} variables by {sizes.max()} states would pass "
+                f"{LARGEST_GRAPH:,} entries; split the largest variable, or the graph"
+            )
         present = np.arange(sizes.max(initial=1)) < sizes[:, None]
         padded = np.zeros(present.shape)
         padded[present] = probabilities

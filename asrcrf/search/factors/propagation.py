@@ -130,6 +130,16 @@ class Propagation:
         return change
 
 
+def any_assignment(
+    layout: Layout, scores: np.ndarray, observed: np.ndarray, random: np.random.Generator
+) -> np.ndarray:
+    """A possible assignment, chosen at random without regard to finite scores."""
+    messages = Propagation(layout, np.where(scores > -np.inf, 0.0, scores), observed)
+    messages.run(Sweeps(max_sweeps=1), summing=False)
+    messages.heard.totals[:] += random.random(len(messages.heard.totals))
+    return messages.assignment()
+
+
 def _shifted(layout: Layout, scores: np.ndarray) -> tuple[Tables, float]:
     """The tables, each less its greatest score; and what that takes from every assignment."""
     starts = layout.table_starts

@@ -16,7 +16,7 @@ from asrcrf.errors import InputError, unknown
 from asrcrf.models.cliques import Cliques, Template, Templates, Unrolled, read_cliques
 from asrcrf.parallel import map_in_order
 from asrcrf.search.factors.inference import LARGEST_SCORE, FactorGraph
-from asrcrf.search.factors.propagation import HIDDEN, Inference, Propagation
+from asrcrf.search.factors.propagation import HIDDEN, Inference, any_assignment
 from asrcrf.training.chain.storage import frozen, plain
 from asrcrf.training.factors.labels import Labels, classes_of, observed_states, read_labels
 from asrcrf.training.factors.likelihood import Example, Likelihood
@@ -75,17 +75,18 @@ class GraphEstimator(Settings, ABC):
         widths = {name: each.features.shape[1] for x in cliques[::-1] for name, each in x.items()}
         templates = _templates(design, classes, widths)
         start, examples = np.zeros(len(templates)), []
+        random = np.random.default_rng(self.random_state)
         for number, (each, labelling) in enumerate(zip(cliques, labellings, strict=True)):
             with _blaming(number):
                 graph = templates.unroll(each)
                 examples.append(Example(graph, observed_states(graph, labelling, classes)))
-                if any(design.forbidden.values()):
+                if any(design.forbidden.values()):  # Impossible labels are refused here.
                     scores = templates.scores(graph, start)
-                    Propagation(graph.layout, scores, examples[-1].observed).assignment()
+                    any_assignment(graph.layout, scores, examples[-1].observed, random)
         if not any((example.observed != HIDDEN).any() for example in examples):
             raise InputError("there is nothing to train on: no variable has a label")
         if design.latent:
-            start = np.random.default_rng(self.random_state).normal(0, _FIRST_SPREAD, len(start))
+            start = random.normal(0, _FIRST_SPREAD, len(start))
         loss = Likelihood(templates, examples, self.l2, sweeps)
         with self._threads(), threadpool_limits(1, user_api="blas"):
             minimum = self._minimise(loss, start)
@@ -124,8 +125,9 @@ class GraphEstimator(Settings, ABC):
 
     def score(self, X: Any, y: Any) -> float:
         """The share of the labelled variables that `predict` gets right."""
+        X, y = _paired(X, y)
         right = total = 0
-        for x, labels, guess in zip(*_paired(X, y), self.predict(X), strict=True):
+        for x, labels, guess in zip(X, y, self.predict(X), strict=True):
             guessed = self._by_kind(x, guess)
             for kind, (known, values) in read_labels(self._by_kind(x, labels), [*guessed]).items():
                 if len(known) != len(guessed[kind]):
