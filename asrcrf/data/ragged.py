@@ -17,3 +17,8 @@ def ranges(starts: np.ndarray, counts: np.ndarray) -> np.ndarray:
 def owned_ranges(starts: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The pair that each index of `ranges` comes from, and those indices."""
     return np.repeat(np.arange(len(counts)), counts), ranges(starts, counts)
+
+
+def runs(flags: np.ndarray) -> np.ndarray:
+    """(runs, 2): where each run of true `flags` begins and ends."""
+    return np.flatnonzero(np.diff(flags, prepend=False, append=False)).reshape(-1, 2)

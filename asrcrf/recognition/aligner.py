@@ -8,6 +8,7 @@ import numpy as np
 
 from asrcrf.data.annotation import Annotation, Mark
 from asrcrf.data.lexicon import Lexicon
+from asrcrf.data.ragged import runs
 from asrcrf.data.tables import itemize
 from asrcrf.errors import InputError
 from asrcrf.models.acoustic import AcousticModel
@@ -22,7 +23,7 @@ log = logging.getLogger(__name__)
 
 _JUDGED_PHONES = 20  # The fit of fewer says little.
 _LEAST_FIT = 0.62
-_UNEXPLAINED_SECONDS = 1.0
+_UNEXPLAINED, _UNEXPLAINED_SECONDS = "there is sound that the transcript lacks", 1.0
 _QUOTED_WORDS = 6
 
 
@@ -37,11 +38,9 @@ def align_frames(
     """`pieces` hold the frames, which meet at the seconds `edges`. `lexicon` has all the words."""
     if not words:
         log.warning("%s has an empty transcript", name)
-    paused = with_pauses(model)
-    writes_pauses = paused.silence in words
-    model = (
-        replace(paused, silence_probability=model.silence_probability) if writes_pauses else paused
-    )
+    model = with_pauses(model)
+    if writes_pauses := model.silence in words:
+        model = replace(model, silence_probability=0.0)
     # With no words, any entry will do to make a graph of silence.
     spoken = dict.fromkeys(words or [next(iter(lexicon.entries))])
     lexicon = in_phones_of(model, Lexicon({word: lexicon.entries[word] for word in spoken}))
@@ -65,7 +64,11 @@ def align_frames(
             continue
         word_marks += forced.heard.words.marks(own_edges)
         phone_marks += forced.heard.phones.marks(own_edges)
-        problems += _unexplained(forced, own_edges, model.front_end.frame_shift)
+        problems += [
+            (own_edges[sound[0]], own_edges[sound[-1] + 1], _UNEXPLAINED)
+            for sound in forced.unexplained
+            if len(sound) * model.front_end.frame_shift >= _UNEXPLAINED_SECONDS
+        ]
     if unaligned and not word_marks:
         raise InputError(
             f"{name} cannot be aligned: {_why_not(model, lexicon, words, len(frames))}; "
@@ -80,19 +83,6 @@ def align_frames(
     )
 
 
-def _unexplained(
-    forced: Forced, edges: np.ndarray, frame_shift: float
-) -> list[tuple[float, float, str]]:
-    """Each gap between words that holds enough sound other than silence."""
-    spans, found = forced.heard.words.spans, []
-    for start, end in zip([0, *spans.end], [*spans.start, len(edges) - 1], strict=True):
-        sounds = start + np.flatnonzero(forced.is_unexplained[start:end])
-        if len(sounds) * frame_shift >= _UNEXPLAINED_SECONDS:
-            times = edges[sounds[0]], edges[sounds[-1] + 1]
-            found.append((*times, "there is sound that the transcript lacks"))
-    return found
-
-
 def _poor_fits(
     words: Sequence[Mark], phones: Sequence[Mark], silence: str | None
 ) -> list[tuple[float, float, str]]:
@@ -105,9 +95,9 @@ def _poor_fits(
     # The fewer the phones, the worse they must fit.
     is_poor = sums / width < _LEAST_FIT * (width / _JUDGED_PHONES) ** 0.1
     covered = np.convolve(is_poor, np.ones(width)) > 0
-    runs = np.flatnonzero(np.diff(covered, prepend=False, append=False)).reshape(-1, 2)
     found = []
-    for start, end in ((spoken[first].start, spoken[last - 1].end) for first, last in runs):
+    for first, after in runs(covered):
+        start, end = spoken[first].start, spoken[after - 1].end
         inside = [word.label for word in words if word.end > start and word.start < end]
         found.append((start, end, f"the sound is unlike {_quoted(inside)}"))
     return found

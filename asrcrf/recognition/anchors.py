@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from asrcrf.data.lexicon import Lexicon
-from asrcrf.data.ragged import offsets
+from asrcrf.data.ragged import offsets, runs
 from asrcrf.metrics.edits import CORRECT, DELETION, INSERTION, align
 from asrcrf.models.acoustic import AcousticModel
 from asrcrf.parallel import map_in_order
@@ -76,8 +76,7 @@ def _anchors(
     """
     edits, _ = align([words], [heard])
     word_at, heard_at = offsets(edits != INSERTION), offsets(edits != DELETION)
-    runs = np.flatnonzero(np.diff(edits == CORRECT, prepend=False, append=False)).reshape(-1, 2)
-    for begin, end in runs.tolist():
+    for begin, end in runs(edits == CORRECT).tolist():
         before = phones[word_at[begin : end + 1]]
         margins = np.minimum(before - before[0], before[-1] - before)
         sure, latest = (begin + np.flatnonzero(margins >= _MARGIN_PHONES)).tolist(), -np.inf

@@ -11,8 +11,10 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from asrcrf.data.lexicon import Lexicon
+from asrcrf.data.ragged import runs
 from asrcrf.models.acoustic import AcousticModel
 from asrcrf.recognition.heard import Heard, Tier, means_over
+from asrcrf.search.arcs import NONE
 from asrcrf.search.beam import Beam, best_path
 from asrcrf.search.filler import with_filler
 from asrcrf.search.graph import Graph, expand
@@ -30,7 +32,7 @@ class Forced(NamedTuple):
     """A confidence here is the share of a unit's frames on which it beats the filler."""
 
     heard: Heard
-    is_unexplained: np.ndarray  # (frames,): taken by the filler, and unlike silence
+    unexplained: list[np.ndarray]  # for each use of the filler, its frames that are unlike silence
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,15 +64,22 @@ class Forcer:
             return None
 
         read = graph.columns_along(path.arcs)
-        is_filler, fits = read == len(columns), scores[np.arange(length), read] >= rival
-        spans = word_spans(graph, path.arcs)
-        phones = _stopping_at(is_filler, phone_spans(graph, model.hmms, path.arcs))
+        is_filler = read == len(columns)
+        fits = np.where(is_filler, silence, scores[np.arange(length), read]) >= rival
+        pause = model.hmms.phones.index(model.silence) if model.silence else NONE
+        spans, phones = _filler_as_pause(
+            word_spans(graph, path.arcs),
+            phone_spans(graph, model.hmms, path.arcs),
+            is_filler,
+            pause,
+        )
         heard = Heard(
             Tier(spans, self.pronouncer.words, means_over(spans, fits)),
             Tier(phones, model.hmms.phones, means_over(phones, fits)),
             length,
         )
-        return Forced(heard, is_filler & (rival > silence))
+        uses = runs(is_filler)
+        return Forced(heard, [first + np.flatnonzero(~fits[first:end]) for first, end in uses])
 
     def _scores(
         self, frames: np.ndarray, within: slice, columns: np.ndarray
@@ -95,9 +104,20 @@ class Forcer:
         return scores, rival, silence
 
 
-def _stopping_at(is_filler: np.ndarray, phones: Spans) -> Spans:
-    """A phone's span runs up to the next phone's, and so would take in any filler after it."""
-    filled = np.append(np.flatnonzero(is_filler), len(is_filler))
-    return phones._replace(
-        end=np.minimum(phones.end, filled[np.searchsorted(filled, phones.start)])
-    )
+def _filler_as_pause(
+    words: Spans, phones: Spans, is_filler: np.ndarray, pause: int
+) -> tuple[Spans, Spans]:
+    """The filler's frames join a `pause` beside them or make one. Without that phone, a gap stays.
+
+    As given, each of `phones` runs up to the next, over any filler. Words follow their phones.
+    """
+    length, is_pause = len(is_filler), phones.unit == pause
+    filled = np.append(np.flatnonzero(is_filler), length)
+    stops = np.minimum(phones.end, filled[np.searchsorted(filled, phones.start)])
+    ends = np.where(is_pause, phones.end, stops)
+    starts = np.where(is_pause, np.append(0, ends)[:-1], phones.start)
+    first, after = np.searchsorted(phones.start, [words.start, words.end])
+    between = np.array([np.full(len(ends) + 1, pause), [0, *ends], [*starts, length]])
+    gaps = np.flatnonzero((between[1] < between[2]) & (pause != NONE))
+    table = np.insert(np.array([phones.unit, starts, ends]), gaps, between[:, gaps], axis=1)
+    return Spans(words.unit, starts[first], ends[after - 1]), Spans(*table)

@@ -95,9 +95,8 @@ class Transcriber(ABC):
         self, recording: Recording, words: Sequence[str], lexicon: Lexicon
     ) -> Annotation:
         """As `align`, for words that are spelt as in `lexicon`."""
-        from asrcrf.recognition.aligner import (
-            align_frames,
-        )  # It makes recognisers, which are these.
+        # Imported late, since it makes a recogniser, which is built on this class.
+        from asrcrf.recognition.aligner import align_frames
 
         (pieces, key), own = self._pieces(recording), self.members[0]
         frames = list(_each(lambda piece: own.frames_of(piece.audio(), key), pieces))

@@ -34,6 +34,8 @@ def assert_true_to(annotation, speech):
     for tier in annotation.tiers.values():
         assert all(mark.start < mark.end for mark in tier)
         assert all(one.end <= other.start for one, other in pairwise(tier))
+    starts, ends = zip(*(phone[1:3] for phone in annotation.phones), strict=True)
+    assert (0, *ends) == (*starts, annotation.duration)
     assert {word.start for word in annotation.words} <= {one.start for one in annotation.phones}
     assert {word.end for word in annotation.words} <= {one.end for one in annotation.phones}
 
@@ -47,9 +49,6 @@ def test_words_are_timed_truly_and_phones_fill_the_recording(name, request):
     model, speech = request.getfixturevalue(name), speak(12, 100)
     for annotation in model.annotate(speech.samples, sample_rate=RATE), aligned(model, speech):
         assert_true_to(annotation, speech)
-        phones = annotation.phones
-        assert [0, *(one.end for one in phones)] == [*(one.start for one in phones), phones[-1].end]
-        assert phones[-1].end == annotation.duration
 
 
 def test_other_rates_and_channels_give_the_same_times(model, caplog):
@@ -128,6 +127,10 @@ def test_a_phone_model_aligns_phones_or_words_with_a_lexicon(model):
     phones, speech = phone_recognizer(model.model), speak(["CAB", "DECA"])
     found = aligned(phones, speech._replace(words=list("cabdeca"))).words
     np.testing.assert_allclose([found[0].start, found[3].start], speech.starts, atol=0.02)
+    noisy = speech.then(speak(20, 3, {"X": "ebd"}))
+    written = aligned(phones, noisy._replace(words=["sil", *"cabdeca", "sil"]))
+    assert written.words == written.phones
+    assert written.words[-1].end == written.duration
     stressed = lexicon_of(CAB="C A1 B", DECA="D E0 C A2", ZED="Z E1 D")
     assert_true_to(aligned(phones, speech, lexicon=stressed), speech)
     assert phones.with_language(LEXICON, None).transcribe(speech.samples, None, RATE) == "CAB DECA"
