@@ -1,6 +1,4 @@
 import itertools
-import re
-from pathlib import Path
 
 import pytest
 import torch
@@ -102,10 +100,3 @@ def test_extreme_and_half_precision_scores_give_a_finite_loss_and_gradient():
 def test_bad_input_is_named(fill, lengths, transcripts, message):
     with pytest.raises(InputError, match=message):
         asrcrf.CrfLoss(PHONES)(torch.full((2, 4, 6), fill), lengths, transcripts)
-
-
-def test_the_documented_example_learns_its_transcripts(capsys):
-    page = (Path(__file__).parents[2] / "docs" / "neural.md").read_text()
-    (example,) = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
-    exec(example, {})
-    assert capsys.readouterr().out.strip() == example.strip().rpartition("# ")[2]

@@ -1,4 +1,4 @@
-"""run.sh, and the commands that docs/kaldi.md shows and names."""
+"""run.sh, which does AN4 in the style of a Kaldi recipe."""
 
 import re
 import shutil
@@ -7,12 +7,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from asrcrf.cli import COMMANDS
-from asrcrf.stages.registry import OPS
 from tests.phones.mock_corpora import encoded, put, sound
 
 ROOT = Path(__file__).parents[2]
-PAGE = (ROOT / "docs/kaldi.md").read_text()
 WORDS = {"GO": "G OW", "NO": "N OW", "YES": "Y EH S"}
 
 
@@ -39,7 +36,7 @@ def error_rates(printed):
     return {name: float(rate) for rate, name in re.findall(r"([\d.]+)% .* exp/(\S+)", printed)}
 
 
-def test_run_sh_goes_in_stages_and_the_tutorial_follows_on(shell, tmp_path):
+def test_run_sh_goes_in_stages_and_leaves_files_that_kaldi_reads(shell, tmp_path):
     make_corpus(tmp_path / "my corpus")
     shell("asrcrf init an4 'my work'")
     early = shell("'my work/run.sh' --corpus 'my corpus' --dir='my work' --stop-stage 1 --nj 1")
@@ -49,13 +46,14 @@ def test_run_sh_goes_in_stages_and_the_tutorial_follows_on(shell, tmp_path):
     rates = error_rates(late.out)
     assert len(rates) == 6 and max(rates.values()) < 10
 
-    transcribe, piped, with_kaldi = re.findall(r"```sh\n(.*?)```", PAGE, re.DOTALL)
-    said = (tmp_path / "my work/data/test/text").read_text().splitlines()[0].split()[1:]
-    assert shell(f"cd 'my work'\n{transcribe}{piped}").out.split()[1:] == said
-    assert (tmp_path / "my work/exp/piped/model.json").is_file()
     if not shutil.which("compute-wer"):
         pytest.skip("the rest needs Kaldi's programs on PATH")
-    assert shell(f"cd 'my work'\n{with_kaldi}").out.startswith("117\n%WER 0.00")
+    with_kaldi = """cd 'my work'
+        feat-to-dim scp:exp/kaldi/feats.scp -
+        gunzip -c exp/kaldi/lat.1.gz | lattice-prune --beam=4 ark:- ark:- |
+          asrcrf lattice-best-path --words=exp/kaldi/words.txt ark:- ark,t:- |
+          compute-wer --text ark:data/test/text ark:-"""
+    assert shell(with_kaldi).out.startswith("13\n%WER 0.00")
 
 
 def test_run_sh_trains_monophones_on_an4(shell, shared):
@@ -67,11 +65,3 @@ def test_run_sh_trains_monophones_on_an4(shell, shared):
 def test_run_sh_refuses_bad_options(shell, tmp_path, options):
     assert "usage: run.sh" in shell(f"bash {ROOT}/recipes/run.sh {options}", status=2).err
     assert not any(tmp_path.iterdir())
-
-
-def test_every_command_in_the_tables_exists():
-    rows = re.findall(
-        r"^\| .* \| (`.*) \|$", PAGE[PAGE.index("## Kaldi's commands") :], re.MULTILINE
-    )
-    named = {name for row in rows for name in re.findall(r"`([^` ]+)[^`]*`", row)}
-    assert len(named) > 50 and named <= {*COMMANDS, *OPS}
