@@ -9,10 +9,11 @@ from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.core.caching import FunctionCache
-from numba.core.runtime import rtsys
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Those that the quick cache has been tested with. Any other keeps numba's own cache.
+_QUICK_CACHE_VERSIONS = {(0, 68)}
 
 
 def kernel(function: Function) -> Function:
@@ -30,19 +31,13 @@ def intrinsic(generator: Callable[..., Any]) -> Callable[..., Any]:
     return numba.extending.intrinsic(generator)
 
 
-class _QuickCache(FunctionCache):
-    """numba's own cache first imports all that compiling needs, SciPy included, which takes longer
-    than transcribing a file. Code that is compiled already needs only numba's allocator.
-    """
-
-    def load_overload(self, sig: Any, target_context: Any) -> Any:
-        rtsys.initialize(target_context)
-        with self._guard_against_spurious_io_errors():
-            return self._load_overload(sig, target_context)
-
-
 def _compile(function: Function, **options: Any) -> Function:
     compiled = numba.njit(nogil=True, error_model="numpy", **options)(function)
     with contextlib.suppress(RuntimeError):  # Nowhere is writable: run uncached.
-        compiled._cache = _QuickCache(function)
+        if numba.version_info.short in _QUICK_CACHE_VERSIONS:
+            from asrcrf.quick_cache import QuickCache
+
+            compiled._cache = QuickCache(function)
+        else:
+            compiled.enable_caching()
     return cast(Function, compiled)
