@@ -14,6 +14,7 @@ from asrcrf.training.examples import report_left_out
 
 _MOST_UNMARKED = 0.05  # Seconds of gap or overlap between two marks.
 _MOST_AT_AN_END = 0.25  # Seconds between the marks and either end of the frames.
+_USUAL_SHIFT, _CTM_ROUNDING = 0.01, 0.00051  # Seconds.
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,7 +47,10 @@ def segments_of(marks: Ctm, feats: Features, least_frames: int = 0) -> dict[str,
 
     Utterances with no marks or too few frames are left out and listed, if they are few.
     """
-    shift = FrontEnd.from_settings(feats.settings).frame_shift
+    front_end = FrontEnd.from_settings(feats.settings)
+    shift = front_end.frame_shift
+    is_timed = front_end.extraction is not None and not _counts_frames(marks, front_end)
+    delay = front_end.frame_delay if is_timed else 0.0
     segments, left_out, misfits = {}, [], []
     for key in feats:
         tokens, frames = marks.get(key, ()), feats.lengths[key]
@@ -57,8 +61,8 @@ def segments_of(marks: Ctm, feats: Features, least_frames: int = 0) -> dict[str,
         elif frames < least_frames * len(tokens):
             left_out.append(f"{key}: {frames} frames are too few for {len(tokens)} phones")
         else:
-            starts = np.rint([token.start / shift for token in tokens[1:]]).clip(max=frames)
-            edges = np.array([0, *starts, frames], np.int64)
+            starts = np.rint([(token.start - delay) / shift for token in tokens[1:]])
+            edges = np.array([0, *starts.clip(0, frames), frames], np.int64)
             phones = tuple(token.label for token in tokens)
             segments[key] = Segments(phones, edges).at_least(least_frames)
     if misfits:
@@ -73,6 +77,15 @@ def segments_of(marks: Ctm, feats: Features, least_frames: int = 0) -> dict[str,
 
 def phones_in(segments: Iterable[Segments]) -> tuple[str, ...]:
     return tuple(sorted({phone for each in segments for phone in each.phones}))
+
+
+def _counts_frames(marks: Ctm, front_end: FrontEnd) -> bool:
+    """Aligners write frame numbers times their shift. Only true times include a frame's delay."""
+    starts = np.array([token.start for tokens in marks.values() for token in tokens])
+    return any(
+        np.allclose(starts, np.rint(starts / shift) * shift, rtol=0, atol=_CTM_ROUNDING)
+        for shift in (_USUAL_SHIFT, FrontEnd(front_end.extraction).frame_shift)
+    )
 
 
 def _misfit(tokens: Sequence[Token], frames: int, shift: float) -> str | None:

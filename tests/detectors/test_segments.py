@@ -1,3 +1,5 @@
+from itertools import pairwise
+
 import numpy as np
 import pytest
 
@@ -35,6 +37,20 @@ def test_short_phones_borrow_frames_from_both_sides_and_long_ones_stay():
 def test_marks_follow_the_frame_shift_of_the_features(tmp_path):
     settings = FrontEnd(MfccOptions(sample_frequency=16000, frame_shift=5)).to_settings()
     assert segments_of(MARKS, frames(tmp_path, 200, settings))["u"].edges.tolist() == [0, 60, 200]
+
+
+@pytest.mark.parametrize(
+    ("rate", "starts", "edges"),
+    [
+        (16000, [0.0031, 0.3075, 0.5061], [0, 30, 50]),  # Frames 29 and 30 meet at 0.3075 s.
+        (16000, [0.01, 0.3, 0.5], [1, 30, 50]),
+        (22050, [0.01, 0.299, 0.499], [1, 30, 50]),  # Its frames are 220 samples apart.
+    ],
+)
+def test_true_times_allow_for_the_window_and_counted_frames_stay(tmp_path, rate, starts, edges):
+    tokens = (Token(start, end - start, "a") for start, end in pairwise([0, *starts, 1]))
+    feats = frames(tmp_path, 100, FrontEnd(MfccOptions(sample_frequency=rate)).to_settings())
+    assert segments_of(Ctm({"u": tuple(tokens)}), feats)["u"].edges.tolist() == [0, *edges, 100]
 
 
 def test_frames_at_another_shift_than_is_known_are_refused(tmp_path):
