@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from asrcrf.cli.common import Parser, running
 from asrcrf.cli.terminal import emit, progress_shown, say
-from asrcrf.data.arpa import read_arpa
+from asrcrf.data.arpa import ArpaFaults, read_arpa
 from asrcrf.data.audio import MAX_RATE, MIN_RATE
 from asrcrf.data.corpus import Extent
 from asrcrf.data.data_dir import Survey, survey_data_dir
@@ -29,8 +29,8 @@ def validate(arguments: list[str]) -> int:
     """List every problem of data directories, their lexicon and their LM.
 
     All the audio is decoded, and nothing is changed. A line that starts with `error` would stop
-    training on that directory, and one that starts with `warning` would not. With either, the exit
-    status is 1.
+    training on that directory, and makes the exit status 1. One that starts with `warning` does
+    neither.
     """
     options = _parse(arguments)
     faults: list[str] = []
@@ -38,9 +38,11 @@ def validate(arguments: list[str]) -> int:
     def attempt(read: Callable[[Path], Read], path: Path | None) -> Read | None:
         try:
             return read(path) if path else None
+        except ArpaFaults as error:
+            faults.extend(error.faults)
         except InputError as error:
             faults.append(str(error))
-            return None
+        return None
 
     with running(options), progress_shown():
         lexicon = attempt(lambda path: read_lexicon(path, faults), options.lexicon)
@@ -64,7 +66,7 @@ def validate(arguments: list[str]) -> int:
         say("Words were not checked; give --lexicon")
     errors = sum(problem.stops_training for problem in problems)
     say(f"Errors: {errors}, warnings: {len(problems) - errors}" if problems else "No problems")
-    return 1 if problems else 0
+    return 1 if errors else 0
 
 
 def _parse(arguments: list[str]) -> argparse.Namespace:

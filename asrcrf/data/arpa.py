@@ -11,6 +11,7 @@ import numpy as np
 
 from asrcrf.data import arpa_lines
 from asrcrf.data.ngram import LOG_10, NEVER, SENTENCE_MARKS, NgramModel, Ngrams
+from asrcrf.data.tables import itemize
 from asrcrf.errors import InputError
 
 MAXIMUM_ORDER = 20
@@ -20,6 +21,16 @@ _COUNT = re.compile(rb"ngram[ \t]+(\d{1,18})[ \t]*=[ \t]*(\d{1,18})[ \t\r]*\n")
 _NOT_BLANK = re.compile(rb"\S")
 _ROUNDING = 1e-3  # Some toolkits write a probability of one as a slightly positive log.
 _ROWS_PER_WRITE = 1 << 16
+_MOST_FAULTS = 100
+
+
+class ArpaFaults(InputError):
+    """All the faults that were found in one file."""
+
+    def __init__(self, faults: list[str]) -> None:
+        heading = "the language model has several faults"
+        super().__init__(itemize(heading, faults) if faults[1:] else faults[0])
+        self.faults = faults
 
 
 def read_arpa(path: Path) -> NgramModel:
@@ -64,26 +75,33 @@ def _format(model: NgramModel) -> Iterator[bytes]:
 
 
 class _Parser:
-    """A cursor over the bytes of one file."""
+    """A cursor over the bytes of one file. It reads on past a bad line, to list the others."""
 
     def __init__(self, path: Path, text: bytes) -> None:
         self.path = path
         self.text = text
         self.position = 0
+        self.faults: list[str] = []
+        self.has_all_unigrams = True
         self.counts = self._header()
         self.spans = np.zeros((self.counts[0], 2), np.int64)
         self.slots = np.full(2 << self.counts[0].bit_length(), -1, np.int32)
 
     def model(self) -> NgramModel:
-        ngrams = tuple(self._section(order, count) for order, count in enumerate(self.counts, 1))
-        self._expect("\\end\\")
-        words = tuple(self._word(start, end) for start, end in self.spans.tolist())
+        try:
+            ngrams = tuple(self._section(*each) for each in enumerate(self.counts, 1))
+            self._expect("\\end\\")
+            words = tuple(self._word(start, end) for start, end in self.spans.tolist())
+        except InputError as error:
+            raise ArpaFaults([*self.faults, str(error)]) from None
         for mark in SENTENCE_MARKS:
-            if mark not in words:
-                raise InputError(
+            if self.has_all_unigrams and mark not in words:
+                self.faults.append(
                     f"{self.path} has no unigram {mark}; "
                     "estimate the model with the sentence marks <s> and </s>"
                 )
+        if self.faults:
+            raise ArpaFaults(self.faults)
         ngrams[-1].backoff[:] = 0  # No history is that long.
         return NgramModel(words, ngrams)
 
@@ -117,27 +135,41 @@ class _Parser:
         heading = f"\\{order}-grams:"
         if count or self._is_next(heading):
             self._expect(heading)
-        words, values = np.empty((count, order), np.int32), np.empty((2, count))
-        status, self.position, found = arpa_lines.parse_section(
-            np.frombuffer(self.text, np.uint8), self.position, self.slots, self.spans, words, values
-        )
-        if status != arpa_lines.FINE:
-            problems = {
-                arpa_lines.MALFORMED: f"expected `LOG-PROBABILITY{' WORD' * order} [BACK-OFF]`",
-                arpa_lines.UNLISTED_WORD: "each word of an n-gram must be listed as a unigram",
-                arpa_lines.TOO_MANY: f"the header declares only {count} {order}-grams; correct it",
-            }
-            raise self._error(problems[status])
-        if found < count:
-            raise InputError(
-                f"{self.path} holds {found} {order}-grams, but its header declares {count}; "
-                "it is cut off, or the count needs correcting"
-            )
+        words, values = self._lines(order, count)
         self._refuse(words[values[0] > _ROUNDING], "has a log probability above 0; correct it")
         self._refuse(words[values[1] > 99], "has a back-off weight above 99; correct it")
         values *= LOG_10
         values[values == -np.inf] = NEVER
-        return self._sorted(Ngrams(words, values[0], values[1]))
+        ngrams = Ngrams(words, values[0], values[1])
+        return self._sorted(ngrams) if self.has_all_unigrams else ngrams
+
+    def _lines(self, order: int, count: int) -> tuple[np.ndarray, np.ndarray]:
+        """The words (rows, order) and the values (2, rows) of a section's sound lines."""
+        words, values = np.empty((count, order), np.int32), np.empty((2, count))
+        text, found, skipped = np.frombuffer(self.text, np.uint8), 0, 0
+        problems = {
+            arpa_lines.MALFORMED: f"expected `LOG-PROBABILITY{' WORD' * order} [BACK-OFF]`",
+            arpa_lines.UNLISTED_WORD: "each word of an n-gram must be listed as a unigram",
+        }
+        while True:
+            status, self.position, found = arpa_lines.parse_section(
+                text, self.position, self.slots, self.spans, words, values, found
+            )
+            if status == arpa_lines.FINE:
+                break
+            # Bad unigrams take up slots too, so they must be bounded by the count.
+            if status == arpa_lines.TOO_MANY or found + skipped >= count:
+                raise self._error(f"the header declares only {count} {order}-grams; correct it")
+            if status == arpa_lines.MALFORMED or self.has_all_unigrams:
+                self._note(str(self._error(problems[status])))
+            self.has_all_unigrams &= order > 1
+            self.position, skipped = self.text.index(b"\n", self.position), skipped + 1
+        if found + skipped < count:
+            self._note(
+                f"{self.path} holds {found + skipped} {order}-grams, but its header declares "
+                f"{count}; it is cut off, or the count needs correcting"
+            )
+        return words[:found], values[:, :found]
 
     def _sorted(self, ngrams: Ngrams) -> Ngrams:
         keys = _sort_keys(ngrams.words, len(self.spans))
@@ -149,9 +181,14 @@ class _Parser:
         return ngrams
 
     def _refuse(self, rows: np.ndarray, problem: str) -> None:
-        if len(rows):
-            ngram = " ".join(self._word(start, end) for start, end in self.spans[rows[0]])
-            raise InputError(f"{self.path}: the n-gram `{ngram}` {problem}")
+        for row in rows:
+            ngram = " ".join(self._word(start, end) for start, end in self.spans[row])
+            self._note(f"{self.path}: the n-gram `{ngram}` {problem}")
+
+    def _note(self, fault: str) -> None:
+        if len(self.faults) == _MOST_FAULTS:
+            raise InputError(f"{self.path} has more faults than these {_MOST_FAULTS}")
+        self.faults.append(fault)
 
     def _word(self, start: int, end: int) -> str:
         try:

@@ -96,14 +96,16 @@ def parse_section(
     spans: np.ndarray,
     words: np.ndarray,
     values: np.ndarray,
+    count: int,
 ) -> tuple[int, int, int]:
     """Parse lines up to the next backslash line; return a status, the position and a count.
 
-    Fills `words` (rows, order) and `values` (2, rows: probabilities, then back-offs, as written).
+    Fills `words` (rows, order) and `values` (2, rows: probabilities, then back-offs, as written),
+    from the row `count` on.
     Unigrams also fill the vocabulary: `spans` (words, 2) says where each lies in `text`, and
     `slots` is a hash table of their indices, -1 where free, whose size is a power of two.
     """
-    count, order = 0, words.shape[1]
+    order = words.shape[1]
     while position < len(text):
         position = _skip_blanks(text, position)
         if text[position] == _BACKSLASH:

@@ -108,3 +108,22 @@ def test_a_file_that_cannot_be_read_at_all_is_one_problem_and_hides_no_other(asr
     lines = asrcrf("validate", "d", "--lexicon=lexicon", "--lm=lm").out.splitlines()
     parts = ["save the file as UTF-8", "--allow-commands", "share no word", "lacks too"]
     assert all(part in line for part, line in zip(parts, lines, strict=True))
+
+
+def test_warnings_alone_leave_the_status_0(asrcrf, files):
+    files(CLEAN | {"lm": arpa("two")})
+    status, out, err = asrcrf("validate", "d", "--lexicon=lexicon", "--lm=lm")
+    assert (status, out.split()[0], "Errors: 0, warnings: 1" in err) == (0, "warning:", True)
+
+
+def test_each_fault_of_an_lm_is_listed(asrcrf, files):
+    bigrams = "\\2-grams:\n-1 two six\n-1 two\n0.5 two two\n-1 <s> two\n-2 <s> two\n\\end\\"
+    lm = arpa("seven", "two").replace("1=4", "1=4\nngram 2=6").replace("\\end\\", bigrams)
+    files(CLEAN | {"lm": lm, "worse": lm.replace("-1 seven", "x seven").replace("-1 </s>", "x")})
+    expected = {
+        "lm": ["`-1 two six`", "`-1 two`", "declares 6", "above 0", "`<s> two` is listed twice"],
+        "worse": ["`x`", "`x seven`", "`-1 two`", "declares 6", "above 0"],
+    }
+    for name, parts in expected.items():
+        lines = asrcrf("validate", "d", "--lm", name).out.splitlines()
+        assert all(part in line for part, line in zip(parts, lines, strict=True))

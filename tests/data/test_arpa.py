@@ -191,3 +191,9 @@ def test_published_word_scores(shared, name, ngram, log10):
 def test_a_model_without_a_sentence_start_is_refused(shared):
     with pytest.raises(InputError, match="no unigram <s>"):
         read_arpa(shared("formats/arpa/kaldi-missing_bos.arpa"))
+
+
+def test_more_bad_lines_than_the_header_declares_end_the_reading(read):
+    lines = "".join(f"-1 word{number} x\n" for number in range(50))
+    with pytest.raises(InputError, match=r"(?s)line 6.*line 7.*line 8.*declares only 3"):
+        read(CLEAN.replace("-99 <s>", f"{lines}-99 <s>"))
