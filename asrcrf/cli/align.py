@@ -6,6 +6,7 @@ import asrcrf
 from asrcrf.cli.annotations import Output, add_options
 from asrcrf.cli.common import Parser, running
 from asrcrf.data.batch import find_items, with_texts
+from asrcrf.errors import InputError
 from asrcrf.recognition.batches import alignments
 
 
@@ -27,9 +28,11 @@ def align(arguments: list[str]) -> int:
     parser.add_argument("--text-tier", metavar="NAME", help="the TextGrid tier with the words")
     options = parser.parse_intermixed_args(arguments)
     with running(options):
-        items = with_texts(find_items([options.audio]), options.audio, options.text)
+        problems: list[InputError] = []
+        items = find_items([options.audio], problems)
+        items = with_texts(items, options.audio, options.text, options.text_tier)
         model = asrcrf.load(options.model)
-        output = Output(options, items, model.tier_names)
+        output = Output(options, items, model.tier_names, problems)
         choices = options.channel, options.lexicon, options.text_tier
         with output.progress():
             return output.deliver(alignments(model, output.writable(items), *choices))

@@ -47,8 +47,13 @@ class Output:
     """Prints results, or writes them under `--out` without ever replacing a user's file."""
 
     def __init__(
-        self, options: argparse.Namespace, items: Sequence[Item], tier_names: Sequence[str]
+        self,
+        options: argparse.Namespace,
+        items: Sequence[Item],
+        tier_names: Sequence[str],
+        problems: Iterable[InputError],
     ) -> None:
+        """`problems` are those met in finding the `items`."""
         self._format, self._tier, self._folder = options.format, options.tier, options.out
         if self._tier not in tier_names:
             raise UsageError(unknown("tier", self._tier, tier_names))
@@ -62,6 +67,8 @@ class Output:
         self._written = set(record.read_bytes().split() if record and record.is_file() else ())
         self._transcripts = {item.text.resolve() for item in items if isinstance(item.text, Path)}
         self.status = 0
+        for problem in problems:
+            self.fail(problem)
 
     def writable(self, items: Sequence[Item]) -> list[Item]:
         """Name those whose place is taken, before any work is spent on them."""
@@ -70,7 +77,7 @@ class Output:
             try:
                 self._target(item)
                 free.append(item)
-            except InputError as error:
+            except (InputError, OSError) as error:
                 self.fail(error)
         return free
 

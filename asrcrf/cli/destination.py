@@ -27,12 +27,12 @@ def require_replaceable(path: Path) -> None:
 def write_whole(location: Path | str, save: Callable[[Path], object]) -> None:
     """`save` makes a file or a folder, which then takes the place of `location`.
 
-    That may also be `-`, a device or `| COMMAND`, which receives a file once it is complete.
+    A string, which the user typed, may also be `-`, a device or `| COMMAND`. That receives a file
+    once it is complete. A `Path` is only ever a place on disk, since data may have named it.
     """
     path = Path(location)
-    is_device = path.exists() and not path.is_file() and not path.is_dir()
-    if str(location) in _STANDARD_OUTPUT or str(location).startswith("|") or is_device:
-        _write_to_stream("-" if str(location) in _STANDARD_OUTPUT else str(location), save)
+    if isinstance(location, str) and _is_stream(location):
+        _write_to_stream("-" if location in _STANDARD_OUTPUT else location, save)
         return
     target = path.resolve()
     target.parent.mkdir(parents=True, exist_ok=True)
@@ -49,6 +49,12 @@ def write_whole(location: Path | str, save: Callable[[Path], object]) -> None:
                 require_replaceable(target)
                 target.rename(Path(folder, "old"))
         made.replace(target)
+
+
+def _is_stream(location: str) -> bool:
+    path = Path(location)
+    is_device = path.exists() and not path.is_file() and not path.is_dir()
+    return location in _STANDARD_OUTPUT or location.startswith("|") or is_device
 
 
 def _write_to_stream(location: str, save: Callable[[Path], object]) -> None:

@@ -43,9 +43,7 @@ def transcribe(arguments: list[str]) -> int:
         problems: list[InputError] = []
         items = find_items(options.audio, problems)
         model = asrcrf.load(options.model, lexicon=options.lexicon, lm=options.lm)
-        output = Output(options, items, model.tier_names)
-        for problem in problems:
-            output.fail(problem)
+        output = Output(options, items, model.tier_names, problems)
         if options.save:
             write_whole(options.save, model.save)
         with output.progress():

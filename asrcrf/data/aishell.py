@@ -7,7 +7,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from asrcrf.data.corpus import Corpus, Utterance
-from asrcrf.data.marked import SETS, files_under
+from asrcrf.data.folders import files_under
+from asrcrf.data.marked import SETS
 from asrcrf.data.pinyin import NotMandarin, pinyin_of, units_of
 from asrcrf.data.tables import Line, itemize, read_keyed_lines
 from asrcrf.errors import InputError

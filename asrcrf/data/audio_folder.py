@@ -1,6 +1,5 @@
 """A folder of recordings, each beside a text file or a TextGrid of the same name."""
 
-import logging
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -8,19 +7,23 @@ from pathlib import Path
 from typing import Annotated, Literal, NamedTuple
 
 from asrcrf.data.corpus import Corpus, Segment, Utterance
-from asrcrf.data.importing import AUDIO_SUFFIXES, Ids, audio_by_stem, imported_corpus
-from asrcrf.data.marked import files_under
-from asrcrf.data.tables import itemize, read_lines
+from asrcrf.data.folders import (
+    TEXT_SUFFIXES,
+    TEXTGRID,
+    audio_among,
+    files_under,
+    texts_by_stem,
+    warn_of_unheard,
+)
+from asrcrf.data.importing import Ids, audio_by_stem, imported_corpus
+from asrcrf.data.tables import itemize
 from asrcrf.data.textgrid import Interval, Tier, read_textgrid
+from asrcrf.data.typed_text import read_prose
 from asrcrf.errors import InputError, unknown
 from asrcrf.options import Option
 
-log = logging.getLogger(__name__)
-
-_TEXTS, _TEXTGRID = (".lab", ".txt"), ".textgrid"
 # Apostrophes, hyphens and brackets are left: lexicons spell words and noises with them.
 _PUNCTUATION = '.,;:!?"“”„«»…¿¡。，、！？；：「」،؟।'
-_TIMED_LINE = re.compile(r"\d+\s+\d{4,}\s+\S")
 
 
 @dataclass(frozen=True)
@@ -51,9 +54,7 @@ class _Speech(NamedTuple):
 def read_audio_folder(root: Path, layout: FolderLayout) -> Corpus:
     """Ids are `SPEAKER-FILE`, and a number for an interval, so that they sort as Kaldi needs."""
     files = list(files_under(root, "audio"))
-    audio = audio_by_stem(files)
-    if not audio:
-        raise InputError(f"{root} has no audio: no file ends in {', '.join(AUDIO_SUFFIXES)}")
+    audio = audio_by_stem(audio_among(files, root))
     spoken = _transcribed(files, audio, layout)
     ids, recordings, speakers = Ids(), Ids(), Ids()
     utterances = []
@@ -76,21 +77,14 @@ def _transcribed(
     files: Sequence[Path], audio: dict[Path, Path], layout: FolderLayout
 ) -> dict[Path, list[_Speech]]:
     """Each recording's utterances. One error lists every file that cannot be read."""
-    suffixes = [*_TEXTS, _TEXTGRID]
-    if layout.tiers or layout.speakers == "tier":
-        suffixes = [_TEXTGRID, *_TEXTS]
-    texts = {
-        (path.with_suffix(""), path.suffix.lower()): path
-        for path in files
-        if path.suffix.lower() in suffixes
-    }
-    if unheard := [str(path) for (stem, _), path in texts.items() if stem not in audio]:
-        log.warning("%s", itemize("these have no audio of the same name, and go unused", unheard))
+    prefers_tiers = layout.tiers or layout.speakers == "tier"
+    texts = texts_by_stem(files, (TEXTGRID, *TEXT_SUFFIXES) if prefers_tiers else TEXT_SUFFIXES)
+    warn_of_unheard(path for stem, path in texts.items() if stem not in audio)
     spoken, problems = {}, []
     for stem in audio:
-        path = next((texts[stem, suffix] for suffix in suffixes if (stem, suffix) in texts), None)
+        path = texts.get(stem)
         try:
-            if path and path.suffix.lower() == _TEXTGRID:
+            if path and path.suffix.lower() == TEXTGRID:
                 spoken[stem] = list(_intervals(path, layout)) or [_Speech(None)]
             else:
                 spoken[stem] = [_Speech(read_prose(path) if path else None)]
@@ -99,16 +93,6 @@ def _transcribed(
     if problems:
         raise InputError(itemize("these transcripts cannot be used", problems))
     return spoken
-
-
-def read_prose(path: Path) -> str:
-    """Prose, or lines that start with two times: TIMIT's `.txt` and HTK's `.lab`."""
-    lines = list(read_lines(path, file_names=True))  # Prose may hold any kind of space.
-    if not all(_TIMED_LINE.match(line.text) for line in lines):
-        return " ".join(line.text for line in lines)
-    log.warning("text files whose lines start with two times are read without those times")
-    last = 3 if path.suffix.lower() == ".lab" else None  # After HTK's label comes its score.
-    return " ".join(word for line in lines for word in line.text.split()[2:last])
 
 
 def _intervals(path: Path, layout: FolderLayout) -> Iterator[_Speech]:

@@ -2,19 +2,28 @@
 
 import os
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from pathlib import Path
 
 from asrcrf.data.audio import Audio, read_audio
+from asrcrf.data.commands import Command
 from asrcrf.data.corpus import Corpus, Utterance
-from asrcrf.data.data_dir import read_data_dir
-from asrcrf.data.importing import AUDIO_SUFFIXES, Ids
-from asrcrf.data.marked import files_under
+from asrcrf.data.data_dir import survey_data_dir
+from asrcrf.data.folders import (
+    TEXT_SUFFIXES,
+    TEXTGRID,
+    audio_among,
+    files_under,
+    texts_by_stem,
+    warn_of_unheard,
+)
+from asrcrf.data.importing import Ids
 from asrcrf.data.recordings import recordings_of
 from asrcrf.errors import InputError
 
-TEXT_SUFFIXES = (".lab", ".txt", ".textgrid")  # In order of preference.
+_OUTPUTS_KEPT = 4
 
 
 @dataclass(frozen=True)
@@ -41,15 +50,25 @@ class Item:
         return next(iter(batch(channel)))[1]
 
 
+@dataclass(frozen=True)
+class _SharedCommand(Command):
+    """Its output is kept for a while, so that it need not run again for each segment."""
+
+    output_of: Callable[[Command], bytes] = field(compare=False)
+
+    def run(self) -> bytes:
+        return self.output_of(Command(self.text))
+
+
 def find_items(paths: Sequence[Path], problems: list[InputError] | None = None) -> list[Item]:
     """In the order of `paths`. Files with the same stem are told apart by their folders.
 
     Given a list of `problems`, a folder's fault goes there and the search goes on.
     """
-    items = []
+    items: list[Item] = []
     for path in paths:
         try:
-            items += _items_at(path)
+            items += _items_at(path)  # What comes before a fault stays.
         except InputError as error:
             if problems is None:
                 raise
@@ -60,54 +79,61 @@ def find_items(paths: Sequence[Path], problems: list[InputError] | None = None) 
     return [replace(item, key=keys[item.source], name=Path(names[item.source])) for item in items]
 
 
-def with_texts(items: Sequence[Item], audio: Path, texts: Path | None) -> list[Item]:
-    """Pair files with transcripts of the same name, beside them or in the folder `texts`."""
+def with_texts(
+    items: Sequence[Item], audio: Path, texts: Path | None, tier: str | None = None
+) -> list[Item]:
+    """Pair files with transcripts of the same name, beside them or in the folder `texts`.
+
+    Naming a `tier` puts TextGrids first.
+    """
     if texts and not texts.is_dir():
         if audio.is_dir():
             raise InputError(f"{audio} is a folder, so {texts} must be a folder of transcripts")
         return [replace(item, text=texts) for item in items]
     root = audio if audio.is_dir() else audio.parent
     folder = texts or root
-    files = files_under(folder, "text") if audio.is_dir() else _files_in(folder)
-    found = {
-        (path.relative_to(folder.absolute()).with_suffix(""), path.suffix.lower()): path
-        for path in files
-    }
+    files = files_under(folder, "text") if audio.is_dir() else folder.absolute().iterdir()
+    names = (path.relative_to(folder.absolute()) for path in files)
+    found = texts_by_stem(names, (TEXTGRID, *TEXT_SUFFIXES) if tier else TEXT_SUFFIXES)
+
+    def stem(item: Item) -> Path:
+        source = item.source
+        return source.relative_to(root).with_suffix("") if isinstance(source, Path) else item.name
 
     def paired(item: Item) -> Item:
-        source = item.source
-        stem = source.relative_to(root).with_suffix("") if isinstance(source, Path) else item.name
-        paths = (found.get((stem, suffix)) for suffix in TEXT_SUFFIXES)
-        path = next(filter(None, paths), None)
-        if path is None or (item.text is not None and texts is None):
+        if stem(item) not in found or (item.text is not None and texts is None):
             return item
-        return replace(item, text=folder / path.relative_to(folder.absolute()))
+        return replace(item, text=folder / found[stem(item)])
 
+    if audio.is_dir() and (texts or not _is_data_dir(audio)):
+        warn_of_unheard(folder / found[name] for name in found.keys() - map(stem, items))
     return [*map(paired, items)]
 
 
-def _files_in(folder: Path) -> Iterator[Path]:
-    return (
-        path for path in folder.absolute().iterdir() if path.name.lower().endswith(TEXT_SUFFIXES)
-    )
+def _is_data_dir(path: Path) -> bool:
+    return (path / "wav.scp").is_file()
 
 
-def _items_at(path: Path) -> list[Item]:
-    if not path.is_dir():
-        return [_item(path, Path(path.stem))]
-    if (path / "wav.scp").is_file():
-        names = Ids()
-        utterances = read_data_dir(path).utterances
-        return [Item(each.id, Path(names.new(each.id)), each, each.words) for each in utterances]
-    names_within = [file.relative_to(path.absolute()) for file in files_under(path, "audio")]
-    items = [
-        _item(path / name, name.with_suffix(""))
-        for name in names_within
-        if name.suffix.lower() in AUDIO_SUFFIXES
-    ]
-    if not items:
-        raise InputError(f"{path} has no audio: no file ends in {', '.join(AUDIO_SUFFIXES)}")
-    return items
+def _items_at(path: Path) -> Iterator[Item]:
+    if not os.path.isdir(path):  # noqa: PTH112 (never raises)
+        yield _item(path, Path(path.stem))
+    elif _is_data_dir(path):
+        yield from _utterances_of(path)
+    else:
+        for file in audio_among(list(files_under(path, "audio")), path):
+            name = file.relative_to(path.absolute())
+            yield _item(path / name, name.with_suffix(""))
+
+
+def _utterances_of(folder: Path) -> Iterator[Item]:
+    """All that can be made out, and then an error if the tables have any fault."""
+    survey, names = survey_data_dir(folder), Ids()
+    output_of = lru_cache(_OUTPUTS_KEPT)(Command.run)
+    for each in survey.corpus.utterances:
+        if isinstance(each.source, Command):
+            each = replace(each, source=_SharedCommand(each.source.text, output_of))
+        yield Item(each.id, Path(names.new(each.id)), each, each.words)
+    survey.require_sound(folder)
 
 
 def _item(path: Path, name: Path) -> Item:

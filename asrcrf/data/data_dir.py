@@ -36,6 +36,10 @@ class Survey(NamedTuple):
     transcripts: Mapping[str, tuple[str, ...]] | None
     problems: Sequence[str] = ()
 
+    def require_sound(self, folder: Path) -> None:
+        if self.problems:
+            raise InputError(itemize(f"correct these entries in {folder}", self.problems, 100))
+
 
 def read_wav_scp(path: Path | str) -> dict[str, Source]:
     """Map ids, in file order, to absolute paths or permitted commands."""
@@ -45,10 +49,9 @@ def read_wav_scp(path: Path | str) -> dict[str, Source]:
 
 def read_data_dir(path: Path | str) -> Corpus:
     """Join a directory's tables by id, in whatever order they are. No audio is read."""
-    corpus, _, problems = survey_data_dir(Path(path))
-    if problems:
-        raise InputError(itemize(f"correct these entries in {path}", problems, limit=100))
-    return corpus
+    survey = survey_data_dir(Path(path))
+    survey.require_sound(Path(path))
+    return survey.corpus
 
 
 def survey_data_dir(folder: Path) -> Survey:

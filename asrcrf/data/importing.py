@@ -6,12 +6,12 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from asrcrf.data.corpus import Corpus, Utterance
+from asrcrf.data.folders import AUDIO_SUFFIXES
 from asrcrf.data.tables import itemize
 from asrcrf.errors import InputError
 
 log = logging.getLogger(__name__)
 
-AUDIO_SUFFIXES = (".wav", ".flac", ".sph", ".ogg", ".opus", ".mp3", ".aif", ".aiff")
 _UNFIT_FOR_TABLES = re.compile(r"[\x00-\x1f\ufeff\ud800-\udfff]")
 # Spaces too, and what would lead a file of that name to another folder.
 _UNFIT_FOR_IDS = re.compile(rf"^\.+|(?:[\s/\\]|{_UNFIT_FOR_TABLES.pattern})+")

@@ -7,13 +7,13 @@ from pathlib import Path
 
 from asrcrf.data.corpus import Corpus, Utterance
 from asrcrf.data.ctm import Token, read_ctm
+from asrcrf.data.folders import files_under
 from asrcrf.data.importing import Ids, audio_by_stem, imported_corpus
 from asrcrf.data.marked import (
     SETS,
     MarkedCorpus,
     checked_durations,
     end_of,
-    files_under,
     marked_corpus,
 )
 from asrcrf.data.tables import itemize, read_table

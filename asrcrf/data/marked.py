@@ -1,10 +1,8 @@
 """What the readers of corpora with phone time marks have in common."""
 
-import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import pairwise
-from pathlib import Path
 from typing import NamedTuple
 
 from asrcrf.data.corpus import MAX_OVERSHOOT_SECONDS, Corpus, Utterance, check_corpus
@@ -59,19 +57,3 @@ def checked_durations(
 
 def end_of(token: Token) -> float:
     return token.start + token.duration
-
-
-def files_under(root: Path, corpus_name: str) -> Iterator[Path]:
-    """Every file that is not hidden, in a fixed order. A linked folder is entered once."""
-    if not root.is_dir():
-        reason = "is a file; unpack it and give the folder" if root.exists() else "does not exist"
-        raise InputError(f"the {corpus_name} corpus {root} {reason}")
-    seen = set()
-    for name, subfolders, files in os.walk(root.absolute(), followlinks=True):
-        folder = Path(name)
-        if (real := folder.resolve()) in seen:
-            subfolders.clear()
-            continue
-        seen.add(real)
-        subfolders.sort()
-        yield from (folder / file for file in sorted(files) if not file.startswith("."))

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from asrcrf.data.ctm import Token
-from asrcrf.data.streams import open_file, open_output
+from asrcrf.data.streams import open_file
 from asrcrf.errors import InputError
 
 _DECIMALS = 6  # Of seconds: finer than a sample, and coarser than the error of start + duration.
@@ -66,10 +66,7 @@ def format_textgrid(tiers: Mapping[str, Iterable[Token]], duration: float) -> st
 
 
 def write_textgrid(path: Path | str, tiers: Mapping[str, Iterable[Token]], duration: float) -> None:
-    """Write `format_textgrid` as UTF-8. `-` is standard output."""
-    content = format_textgrid(tiers, duration).encode()
-    with open_output(str(path)) as stream:
-        stream.write(content)
+    Path(path).write_bytes(format_textgrid(tiers, duration).encode())
 
 
 def tile(tokens: Iterable[Token], duration: float) -> list[Interval]:

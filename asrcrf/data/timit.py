@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 from asrcrf.data.corpus import Corpus, Utterance
 from asrcrf.data.ctm import Ctm, Token
-from asrcrf.data.marked import SETS, checked_durations, end_of, files_under, marked_corpus
+from asrcrf.data.folders import files_under
+from asrcrf.data.marked import SETS, checked_durations, end_of, marked_corpus
 from asrcrf.data.tables import itemize, read_lines
 from asrcrf.errors import InputError
 from asrcrf.progress import NOTE

@@ -1,16 +1,21 @@
 """Transcripts as people type them, with punctuation and capitals, as a lexicon's words."""
 
+import logging
 import re
 import unicodedata
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from asrcrf.data.audio_folder import read_prose
+from asrcrf.data.folders import TEXTGRID
 from asrcrf.data.lexicon import Lexicon
 from asrcrf.data.ngram import SENTENCE_MARKS
+from asrcrf.data.tables import read_lines
 from asrcrf.data.textgrid import read_textgrid
 from asrcrf.errors import InputError
 
+log = logging.getLogger(__name__)
+
+_TIMED_LINE = re.compile(r"\d+\s+\d{4,}\s+\S")
 # These are spoken, or mark something that is not a word, so they are never taken away.
 _MEANINGFUL = "#%&@§[]{}"
 _INNER_APOSTROPHE = re.compile(r"(?<=\w)['’](?=\w)")
@@ -18,7 +23,7 @@ _INNER_APOSTROPHE = re.compile(r"(?<=\w)['’](?=\w)")
 
 def read_typed(path: Path, tier: str | None = None) -> list[str]:
     """The tokens of a text file or a TextGrid, whose `tier` is `words` unless it has only one."""
-    if path.suffix.lower() != ".textgrid":
+    if path.suffix.lower() != TEXTGRID:
         return read_prose(path).split()
     tiers = [each for each in read_textgrid(path).tiers if not each.is_points]
     texts = [(each.name, " ".join(one.label for one in each.intervals).split()) for each in tiers]
@@ -29,6 +34,16 @@ def read_typed(path: Path, tier: str | None = None) -> list[str]:
         names = ", ".join(repr(name) for name, _ in texts)
         raise InputError(f"{path} has the tiers {names}; name one of them with --text-tier")
     return chosen[0]
+
+
+def read_prose(path: Path) -> str:
+    """Prose, or lines that start with two times: TIMIT's `.txt` and HTK's `.lab`."""
+    lines = list(read_lines(path, file_names=True))  # Prose may hold any kind of space.
+    if not lines or not all(_TIMED_LINE.match(line.text) for line in lines):
+        return " ".join(line.text for line in lines)
+    log.warning("text files whose lines start with two times are read without those times")
+    last = 3 if path.suffix.lower() == ".lab" else None  # After HTK's label comes its score.
+    return " ".join(word for line in lines for word in line.text.split()[2:last])
 
 
 def spoken_words(tokens: Sequence[str], lexicon: Lexicon, name: str) -> tuple[str, ...]:

@@ -1,11 +1,13 @@
 """Transcribe or align many recordings, so that a bad one stops none of the others."""
 
+import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import TypeVar
 
 from asrcrf.data.annotation import Annotation
-from asrcrf.data.batch import TEXT_SUFFIXES, Item, find_items, with_texts
+from asrcrf.data.batch import Item, find_items, with_texts
+from asrcrf.data.folders import TEXT_SUFFIXES
 from asrcrf.data.lexicon import Lexicon
 from asrcrf.data.typed_text import read_typed, spoken_words
 from asrcrf.errors import InputError
@@ -35,7 +37,8 @@ def align_all(
     text_tier: str | None = None,
 ) -> dict[str, Annotation | InputError]:
     """Likewise for a folder, with transcripts beside the audio or in the folder `texts`."""
-    items = with_texts(find_items([Path(audio)]), Path(audio), Path(texts) if texts else None)
+    root = Path(audio)
+    items = with_texts(find_items([root]), root, Path(texts) if texts else None, text_tier)
     results = alignments(model, items, channel, lexicon, text_tier)
     return {item.key: result for item, result in results}
 
@@ -86,7 +89,7 @@ def attempts(
 
 def words_of(item: Item, lexicon: Lexicon, text_tier: str | None) -> tuple[str, ...]:
     if item.text is None:
-        if isinstance(item.source, Path) and not item.source.exists():
+        if isinstance(item.source, Path) and not os.path.lexists(item.source):
             raise InputError(f"{item} does not exist")
         raise InputError(
             f"{item} has no transcript; write one of the same name, "

@@ -5,7 +5,9 @@ import shutil
 from dataclasses import replace
 
 import pytest
+import yaml
 
+from asrcrf import ChainCRF
 from asrcrf.cli import main
 from asrcrf.data.speakers import read_speakers
 from asrcrf.data.tables import read_table
@@ -212,3 +214,18 @@ def test_long_utterances_leave_the_page_small_and_pretrained_systems_apart(crowd
     assert "-pretrained dev" in pretrained and "-pretrained dev" not in scratch
     assert "×7" in sections(crowded)["errors"]
     assert (crowded / "report.html").stat().st_size < 1_000_000
+
+
+def test_a_chain_crfs_strongest_weights_are_named(tmp_path):
+    recipe = scored_recipe(tmp_path, REF, {"tagger": GOOD})
+    (tmp_path / "columns").write_text(f"{SCRIPT} A\nb B\n\n" * 5)
+    (tmp_path / "template").write_text("U0:%x[0,0]\nB\n")
+    content = yaml.safe_load(recipe.read_text())
+    trained = {"op": "train-chain", "in": {"data": "./columns"}, "with": {"template": "./template"}}
+    content["stages"]["lm"] = trained
+    recipe.write_text(yaml.safe_dump(content, sort_keys=False))
+    assert main(["run", str(recipe), "--out", str(tmp_path / "out")]) == 0
+    crf, found = ChainCRF.load(tmp_path / "out/models/tagger"), sections(tmp_path / "out")
+    assert f"A → B {crf.transition_features_['A', 'B']:+.2f}" in found["weights"]
+    assert f"U0:b → B {crf.state_features_['U0:b', 'B']:+.2f}" in found["weights"]
+    assert "<script>" not in (tmp_path / "out/report.html").read_text(encoding="utf-8")

@@ -143,3 +143,42 @@ def test_a_second_run_imports_nothing_slow(record, saved, tmp_path):
         done = subprocess.run(command, capture_output=True, text=True, check=True)
     assert "BAD" in done.stdout
     assert not {"torch", "scipy.linalg", "kaldifst"} & set(done.stderr.split())
+
+
+def test_a_name_that_looks_like_a_command_is_only_a_name(command, record):
+    record("|touch ran #.wav", "BAD")
+    assert command("transcribe", ".", "--out=.").status == 0
+    assert (Path("|touch ran #.txt").read_text(), Path("ran").exists()) == ("BAD\n", False)
+
+
+def test_a_name_too_long_for_a_file_stops_no_other(command, record):
+    record(f"in/{'a' * 250}.wav", "BAD"), record("in/b.wav", "CAB"), Path("out").mkdir()
+    status, _, err = command("transcribe", "in", "c" * 300, "--format=textgrid", "--out=out")
+    assert (status, err.count("too long"), labels("out/b.TextGrid")) == (1, 2, ["CAB"])
+
+
+def test_what_a_folder_holds_in_vain_is_listed_unless_it_is_hidden(command, record):
+    record("in/a.wav", "", ".txt"), record("in/.Trash/old.wav", "BAD", ".txt")
+    for name in ("a.m4a", "memo.M4A", "lost.lab"):
+        Path("in", name).touch()
+    status, out, err = command("align", "in", "--format=text")
+    assert (status, out, "memo.M4A" in err, "lost.lab" in err) == (0, "a\n", True, True)
+    assert not any(part in err for part in ("a.m4a", "old.", "two times"))
+
+
+def test_a_named_tier_is_preferred_to_a_text_file(command, record):
+    audio = record("a.wav", "BAD")
+    Path("a.txt").write_text("cab")
+    write_textgrid("a.TextGrid", {"B": [Token(0, 1, "bad")]}, 1)
+    assert command("align", audio, "--text-tier=B", "--format=text").out == "a BAD\n"
+
+
+def test_bad_lines_of_a_data_directory_stop_no_other_and_a_command_runs_once(command, record):
+    record("d/r.wav", "BAD")
+    Path("d/wav.scp").write_text("r echo >> runs; cat d/r.wav |\n")
+    Path("d/segments").write_text("a r 0 -1\nb r 0.5 0.2\nc r 0 -1\n")
+    Path("d/text").write_text("a bad\nb bad\nc bad\nstray be\n")
+    for name in ("transcribe", "align"):
+        status, out, err = command(name, "d", "--format=text", "--allow-commands", "--jobs=1")
+        assert (status, out, "line 2" in err, "stray" in err) == (1, "a BAD\nc BAD\n", True, True)
+    assert Path("runs").read_text() == "\n\n"
