@@ -1,4 +1,4 @@
-"""A recogniser's alternatives, as word-aligned lattices."""
+"""A recogniser's alternatives, as lattices, which are word-aligned unless the graph is Kaldi's."""
 
 import logging
 from collections.abc import Mapping
@@ -7,7 +7,6 @@ import numpy as np
 
 from asrcrf.data.lattice import EPSILON_NAME, Lattices
 from asrcrf.data.lattice_assembly import EMPTY_LATTICE, LatticeArrays, lattices_from
-from asrcrf.errors import InputError
 from asrcrf.recognition.recognizer import Recognizer
 from asrcrf.search.arcs import NONE
 from asrcrf.search.beam import BestPath, trellis
@@ -50,30 +49,25 @@ def _assembled(recognizer: Recognizer, arrays: Mapping[str, LatticeArrays]) -> L
         arrays,
         (EPSILON_NAME, *recognizer.words),
         frame_shift=recognizer.model.front_end.frame_shift,
-        word_aligned=True,
+        word_aligned=not recognizer.has_imported_graph,
     )
 
 
 def _lattice(
     recognizer: Recognizer, scores: np.ndarray, beam: float, ids: KaldiIds | None
 ) -> tuple[BestPath, LatticeArrays]:
-    if recognizer.has_imported_graph:
-        raise InputError(
-            "Kaldi's graph writes words apart from their phones, so it gives no word-aligned "
-            "lattices here; use `asrcrf tune` with a lexicon and an LM, or feed Kaldi's "
-            "latgen-faster-mapped from `asrcrf compute-likes`"
-        )
     graph, weights, search = recognizer.graph, recognizer.arc_weights, recognizer.search
     scale = search.acoustic_scale
     path, states = trellis(graph, weights, scores, scale, search.pruning)
-    language = recognizer.language_weights
-    arcs = word_arcs(graph, weights, language, scores, scale, states, beam, traced=bool(ids))
+    language, aligned = recognizer.language_weights, not recognizer.has_imported_graph
+    arcs = word_arcs(graph, weights, language, scores, scale, states, beam, bool(ids), aligned)
     if not len(arcs.source):
         return path, EMPTY_LATTICE
 
     acoustic = (arcs.score - arcs.language - search.word_bonus * (arcs.word != NONE)) / scale
-    # An arc of no frames leads to the end, and becomes its source's final cost.
-    start, ending, kept = arcs.source.max(), arcs.frames == 0, arcs.frames > 0
+    # An arc with neither frames nor a word leads to the end, and becomes its source's final cost.
+    ending = (arcs.frames == 0) & (arcs.word == NONE)
+    start, kept = arcs.source.max(), ~ending
     final_graph = np.full(start + 1, np.inf)
     final_graph[arcs.source[ending]] = -arcs.language[ending]
     return path, LatticeArrays(

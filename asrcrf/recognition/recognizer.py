@@ -73,16 +73,9 @@ class Recognizer(Transcriber):
     calibration: Calibration = field(default_factory=Calibration)
 
     def __post_init__(self) -> None:
-        limits = {
-            "label": len(self.model.transitions),
-            "word": len(self.words),
-            "feature": self.model.phone_bigram.size,
-        }
-        arcs = self.graph.arcs
-        if not (
-            all(NONE <= arcs[name].min() <= arcs[name].max() < top for name, top in limits.items())
-            and self.graph.column.max() < self.model.scorer.columns
-            and np.isfinite(arcs["weight"]).all()
+        limits = len(self.model.transitions), len(self.words), self.model.phone_bigram.size
+        if np.any(np.greater(self.graph.extent, limits)) or (
+            self.graph.last_column >= self.model.scorer.columns
         ):
             raise ValueError("the graph does not fit the model")
 
@@ -180,8 +173,8 @@ class Recognizer(Transcriber):
     @cached_property
     def arc_weights(self) -> np.ndarray:
         transitions = self.search.acoustic_scale * self.model.transitions
-        weights = self.graph.weigh(transitions, self.model.phone_bigram.ravel())
-        return weights + self.search.word_bonus * (self.graph.arcs["word"] != NONE)
+        bigram = self.model.phone_bigram.ravel()
+        return self.graph.weigh(transitions, bigram, self.search.word_bonus)
 
 
 def make_recognizer(model: AcousticModel, language: Language | None, search: Search) -> Recognizer:

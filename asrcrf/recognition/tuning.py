@@ -2,14 +2,17 @@
 
 Decoding at every point of a fine grid would be slow. But a path's score is linear in both numbers,
 so the paths that a few decodes have found predict the errors everywhere. The most promising point
-is decoded next, until it is one that has been decoded already.
+is decoded next, until it is one that has been decoded already. The first paths only point the way,
+so a narrow search finds them.
 """
 
 import logging
+import math
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from functools import partial, reduce
+from functools import cache, partial, reduce
+from itertools import accumulate
 from operator import add
 from typing import NamedTuple
 
@@ -18,10 +21,11 @@ import numpy as np
 from asrcrf.data.shards import Features
 from asrcrf.metrics.edits import count_errors
 from asrcrf.metrics.normalisation import Normalisation
+from asrcrf.models.acoustic import Scorer
 from asrcrf.parallel import map_in_order, runs_of
 from asrcrf.progress import track
 from asrcrf.recognition.hearing import calibrated
-from asrcrf.recognition.recognizer import Recognizer
+from asrcrf.recognition.recognizer import Recognizer, Search
 from asrcrf.search.arcs import NONE
 
 log = logging.getLogger(__name__)
@@ -33,6 +37,8 @@ _FIRST_POINTS = [
     (_CENTRE[0] + up, _CENTRE[1] + on) for up, on in ((-3, 0), (0, 5), (3, 0), (0, -3))
 ]
 _MOST_ROUNDS = 10
+_FIRST_SHARE = 1 / 8  # Of the active states.
+_KEPT_SCORES = 1 << 26  # So many are computed only once: 256 MB.
 _PIECE_UTTERANCES = 4  # Finer than shards, since a dev set may have only a few of those.
 
 
@@ -54,16 +60,17 @@ def tune(
         log.warning("dev has no word that can be recognised, so the search is left untuned")
         return recognizer
     scales = recognizer.model.acoustic_scale * _SCALE_FACTORS
+    scores_of = _remembered_scores(recognizer.model.scorer, features)
 
-    def at(point: tuple[int, int]) -> Recognizer:
+    def at(point: tuple[int, int], share: float = 1.0) -> Recognizer:
         scale, bonus = float(scales[point[0]]), float(_BONUSES[point[1]])
-        search = replace(recognizer.search, acoustic_scale=scale, word_bonus=bonus)
-        return replace(recognizer, search=search)
+        beam, states = recognizer.search.beam, math.ceil(share * recognizer.search.max_active)
+        return replace(recognizer, search=Search(scale, bonus, beam, states))
 
     def decode(trials: list[Recognizer], keys: Sequence[str]) -> dict[str, list[_Candidate]]:
         found = {}
         for key in keys:
-            scores = recognizer.model.scorer.scores(features[key])
+            scores = scores_of(key)
             found[key] = [
                 _candidate(each, scores, references[key], normalisation) for each in trials
             ]
@@ -71,33 +78,49 @@ def tune(
 
     pools: dict[str, list[_Candidate]] = {key: [] for key in features}
     decoded: list[tuple[int, int]] = []
-    points, pieces = _FIRST_POINTS, runs_of(_PIECE_UTTERANCES, features.ids)
+    trials = [at(point, _FIRST_SHARE) for point in _FIRST_POINTS]
+    pieces = runs_of(_PIECE_UTTERANCES, features.ids)
     for _ in track(range(_MOST_ROUNDS), "tuning"):
-        for found in map_in_order(partial(decode, [*map(at, points)]), pieces):
+        for found in map_in_order(partial(decode, trials), pieces):
             for key, candidates in found.items():
                 pools[key] += candidates
-        decoded += points
-        measured = np.sum([[each.errors for each in pool] for pool in pools.values()], axis=0)
+        counts = np.sum([[each.errors for each in pool] for pool in pools.values()], axis=0)
+        measured = dict(zip(decoded, counts[len(_FIRST_POINTS) :], strict=False))
         errors = reduce(add, (_predicted_errors(np.array(pool), scales) for pool in pools.values()))
-        errors[tuple(np.transpose(decoded))] = measured
+        for point, count in measured.items():
+            errors[point] = count
         merit = _steadied(errors)
         best = divmod(int(merit.argmin()), len(_BONUSES))
         if best in decoded:
             break
-        points = [best]
+        decoded, trials = [*decoded, best], [at(best)]
 
-    for point, count in zip(decoded, measured, strict=True):
+    for point, count in measured.items():
         log.info("scale %.4f, bonus %.1f: %d errors", scales[point[0]], _BONUSES[point[1]], count)
-    tuned = at(min(decoded, key=lambda point: merit[point]))
+    tuned = at(min(measured, key=lambda point: merit[point]))
     log.info("chose %s", tuned.search)
     return calibrated(tuned, features, references, normalisation)
+
+
+def _remembered_scores(scorer: Scorer, features: Features) -> Callable[[str], np.ndarray]:
+    totals = accumulate(frames * scorer.columns for frames in features.lengths.values())
+    kept = {
+        key for key, total in zip(features.lengths, totals, strict=True) if total <= _KEPT_SCORES
+    }
+
+    def scores_of(key: str) -> np.ndarray:
+        return scorer.scores(features[key])
+
+    remembered = cache(scores_of)
+    return lambda key: remembered(key) if key in kept else scores_of(key)
 
 
 def _count_recognisable(
     recognizer: Recognizer, references: Mapping[str, Sequence[str]], rules: Normalisation
 ) -> int:
     """Count the reference tokens that the graph can write, and warn of the others."""
-    written = np.setdiff1d(recognizer.graph.arcs["word"], NONE)
+    labels = recognizer.graph.arcs["word"]
+    written = np.unique(labels[labels != NONE])
     known = set(rules.apply([recognizer.words[word] for word in written.tolist()]))
     tokens = [token for words in references.values() for token in words]
     unknown = Counter(token for token in tokens if token not in known)

@@ -45,17 +45,14 @@ def best_path(
 
     If no surviving path reaches the end, the best unfinished one is returned.
     """
-    return _best_of(graph, *_run(graph, weights, scores, scale, beam, keep_all=False))
+    return _run(graph, weights, scores, scale, beam, keep_all=False)[0]
 
 
 def trellis(
     graph: Graph, weights: np.ndarray, scores: np.ndarray, scale: float, beam: Beam
 ) -> tuple[BestPath, Trellis]:
     """Search as `best_path` does, and keep all that it saw."""
-    tokens, first, token_scores = _run(graph, weights, scores, scale, beam, keep_all=True)
-    nodes = np.append(0, graph.targets[tokens[1 : first[-1], _ARC]])
-    best = _best_of(graph, tokens, first, token_scores[first[-2] :])
-    return best, Trellis(first, nodes, token_scores)
+    return _run(graph, weights, scores, scale, beam, keep_all=True)
 
 
 def forced_path(graph: Graph, weights: np.ndarray, scores: np.ndarray, scale: float) -> BestPath:
@@ -67,38 +64,52 @@ def forced_path(graph: Graph, weights: np.ndarray, scores: np.ndarray, scale: fl
 
 
 _ALIGNMENT_BEAMS = (20.0, 80.0, 320.0, math.inf)
-_NO_TOKEN = -1
-_ARC, _PREVIOUS = 0, 1
 _HISTOGRAM_BINS = 256
+_TOKENS_BETWEEN_SWEEPS = 1 << 19  # Few enough to stay in the cache.
+_ZERO, _ONE, _TWO = np.uint64(0), np.uint64(1), np.uint64(2)  # Unsigned indices need no sign test.
+
+# A token is a way into a node: its arc in the high half, and the token before it in the low half.
+_HALF, _LOW_HALF, _NEXT_ARC = np.uint64(32), np.uint64(2**32 - 1), np.uint64(2**32)
 
 
-def _best_of(
-    graph: Graph, tokens: np.ndarray, first: np.ndarray, last_scores: np.ndarray
-) -> BestPath:
-    if first[-1] == first[-2]:
-        return BestPath(-math.inf, graph.arcs[:0], False)
-    last_arc = tokens[first[-1] - 1, _ARC]
-    complete = last_arc != _NO_TOKEN and graph.targets[last_arc] == len(graph.column) - 1
-    winner = len(last_scores) - 1 if complete else last_scores.argmax()
-    arcs = graph.arcs[_trace_back(tokens, first[-2] + winner)]
-    return BestPath(float(last_scores[winner]), arcs, bool(complete))
+class _Offers(NamedTuple):
+    """The best way so far into each node that is reached but not yet admitted.
+
+    Places count from 1. Place 0 takes the writes that would otherwise need a branch.
+    """
+
+    place: np.ndarray  # (nodes,): 0 where there is no offer
+    node: np.ndarray
+    score: np.ndarray
+    token: np.ndarray
 
 
 def _run(
     graph: Graph, weights: np.ndarray, scores: np.ndarray, scale: float, beam: Beam, keep_all: bool
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+) -> tuple[BestPath, Trellis]:
     graph.check(weights, scores)
-    return _search(
+    # The system maps memory only when it is touched, so a large graph costs by its active part.
+    room = len(graph.column) + 2
+    offers = _Offers(
+        np.zeros(room, np.uint32),
+        np.empty(room, np.uint32),
+        np.empty(room),
+        np.empty(room, np.uint64),
+    )
+    score, arcs, complete, first, nodes, node_scores = _search(
         graph.first_arc,
         graph.targets,
         graph.column,
+        graph.depth,
         np.ascontiguousarray(weights, np.float64),
         np.ascontiguousarray(scores, np.float32),
         float(scale),
         float(beam.width),
         max(int(beam.max_active), 1),
         keep_all,
+        offers,
     )
+    return BestPath(score, graph.arcs[arcs], complete), Trellis(first, nodes, node_scores)
 
 
 @kernel
@@ -106,115 +117,102 @@ def _search(
     first_arc: np.ndarray,
     targets: np.ndarray,
     column: np.ndarray,
+    depth: np.ndarray,
     weights: np.ndarray,
     scores: np.ndarray,
     scale: float,
     beam: float,
     max_active: int,
     keep_all: bool,
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Token passing. A token records the arc into a surviving node and the token before it.
+    offers: _Offers,
+) -> tuple[float, np.ndarray, bool, np.ndarray, np.ndarray, np.ndarray]:
+    """Token passing. Returns the fields of a `BestPath` and, with `keep_all`, of a `Trellis`.
 
-    Returns the tokens, where each frame's begin, and their scores. Without `keep_all`, dead tokens
-    are forgotten, and only the last frame's places and scores hold.
+    A mispredicted branch costs more than all else that an arc needs. So each step is a flat loop
+    that writes every result, and moves on only past those that count.
     """
     frames, nodes = len(scores), len(column)
-    # The best offer so far for each node, and the arc and token that made it.
-    offer = np.full(nodes, -np.inf)
-    offered_by = np.empty((nodes, 2), np.int32)
-    offered, junctions = np.empty(nodes, np.uint32), np.empty(nodes, np.uint32)
-    # Survivors have consecutive tokens, from `first_token`.
-    survivors, survivor_scores = np.empty(nodes, np.uint32), np.empty(nodes)
-    tokens = np.empty((1 << 16, 2), np.int32)
-    first_token, survived = 0, 0
-    first, kept_scores = np.zeros(frames + 2, np.int64), np.empty(0)
+    # The nodes that are alive in this frame. Their tokens lie in the same order from `oldest`.
+    alive, alive_score = np.empty(nodes + 1, np.uint32), np.empty(nodes + 1)
+    tokens, oldest, living = np.empty(1 << 16, np.uint64), _ZERO, _ZERO
+    steps, sweep_at = np.empty(len(targets) + 2, np.uint64), _TOKENS_BETWEEN_SWEEPS
+    first, kept, kept_score = np.zeros(frames + 2, np.int64), alive[:0], alive_score[:0]
 
-    offer[0], offered[0], count = 0.0, 0, 1
-    offered_by[0, _ARC] = offered_by[0, _PREVIOUS] = _NO_TOKEN
+    offers.node[1], offers.score[1], offers.token[1], offered = 0, 0.0, 0, _ONE
     for t in range(frames + 1):
-        best = 0.0 if t == 0 else -np.inf
-        if t > 0:
-            for node in offered[:count]:
-                offer[node] += scale * scores[t - 1, column[node]]
-                best = max(best, offer[node])
+        best = _add_frame(offers, offered, column, scores[t - 1], scale) if t else 0.0
         if not best > -np.inf:
-            return tokens, np.zeros_like(first), kept_scores[:0]
+            return (
+                best,
+                np.empty(0, np.int64),
+                False,
+                np.zeros_like(first),
+                kept[:0],
+                kept_score[:0],
+            )
         floor = best - beam if t < frames else -np.inf
-        if count > max_active and t < frames:
-            floor = _crowded_floor(offer, offered[:count], best, floor, max_active)
+        if offered > max_active and t < frames:
+            floor = _crowded_floor(offers.score[1 : offered + _ONE], best, floor, max_active)
 
-        # Survivors pass on to junctions, and junctions, lowest first, to higher ones.
-        first_token += survived
-        survived, waiting, place = 0, 0, 0
-        while place < count or waiting > 0:
-            if place < count:
-                node = offered[place]
-                place += 1
-            else:
-                node = _pop(junctions, waiting)
-                waiting -= 1
-            score, offer[node] = offer[node], -np.inf
-            if not score > floor:
-                continue
-            token = first_token + survived
-            if token == len(tokens):
-                tokens = np.concatenate((tokens, tokens))
-            tokens[token, _ARC] = offered_by[node, _ARC]
-            tokens[token, _PREVIOUS] = offered_by[node, _PREVIOUS]
-            survivors[survived], survivor_scores[survived] = node, score
-            survived += 1
-            for arc in range(first_arc[2 * node + 1], first_arc[2 * node + 2]):
-                target, onward = targets[arc], score + weights[arc]
-                if onward > max(offer[target], floor):
-                    if offer[target] == -np.inf:
-                        _push(junctions, waiting, target)
-                        waiting += 1
-                    offer[target] = onward
-                    offered_by[target, _ARC], offered_by[target, _PREVIOUS] = arc, token
+        # States pass on to junctions, and junctions to deeper ones.
+        oldest, living, level = oldest + living, _ZERO, 0
+        while offered:
+            if oldest + living + offered >= len(tokens):
+                tokens = _enlarged(tokens, oldest + living, oldest + living + offered)
+            admitted = living
+            living, offered = _admit(
+                offers, offered, depth, level, floor, alive, alive_score, tokens[oldest:], living
+            )
+            count = _list_steps(first_arc[1:], alive, admitted, living, steps)
+            offered = _offer(offers, offered, steps[:count], targets, weights, alive_score, oldest)
+            level = _shallowest(offers, offered, depth)
 
         if keep_all:
-            if len(kept_scores) < len(tokens):
-                kept_scores = np.concatenate(
-                    (kept_scores, np.empty(len(tokens) - len(kept_scores)))
-                )
-            for place in range(survived):
-                kept_scores[first_token + place] = survivor_scores[place]
-        elif first_token > max(len(tokens) // 2, 1 << 21):
-            first_token = _forget_dead_tokens(tokens, first_token, survived)
-            if first_token > len(tokens) // 4:
-                tokens = np.concatenate((tokens, tokens))
-        first[t], first[t + 1] = first_token, first_token + survived
+            first[t + 1] = end = first[t] + np.int64(living)
+            if end > len(kept):
+                expected = end * (frames + 1) // (t + 1) // 2
+                kept = _enlarged(kept, first[t], max(end, expected))
+                kept_score = _enlarged(kept_score, first[t], max(end, expected))
+            for place in range(living):
+                kept[np.uint64(first[t]) + place] = alive[place]
+                kept_score[np.uint64(first[t]) + place] = alive_score[place]
+        if t < frames:
+            if oldest > sweep_at:
+                oldest = _forget_dead_tokens(tokens, oldest, living)
+                sweep_at = 2 * np.int64(oldest) + _TOKENS_BETWEEN_SWEEPS
+            count = _list_steps(first_arc, alive, _ZERO, living, steps)
+            offered = _offer(offers, _ZERO, steps[:count], targets, weights, alive_score, oldest)
 
-        count = 0
-        for place in range(survived if t < frames else 0):
-            node = survivors[place]
-            for arc in range(first_arc[2 * node], first_arc[2 * node + 1]):
-                target, onward = targets[arc], survivor_scores[place] + weights[arc]
-                if onward > offer[target]:
-                    if offer[target] == -np.inf:
-                        offered[count] = target
-                        count += 1
-                    offer[target] = onward
-                    offered_by[target, _ARC] = arc
-                    offered_by[target, _PREVIOUS] = first_token + place
-
-    return tokens, first, kept_scores[: first[-1]] if keep_all else survivor_scores[:survived]
+    complete = alive[living - _ONE] == nodes - 1
+    winner = living - _ONE if complete else np.uint64(alive_score[:living].argmax())
+    arcs, end = _trace_back(tokens, oldest + winner), first[-1]
+    return alive_score[winner], arcs, complete, first, kept[:end], kept_score[:end]
 
 
 @kernel
-def _crowded_floor(
-    offer: np.ndarray, nodes: np.ndarray, best: float, floor: float, max_active: int
+def _add_frame(
+    offers: _Offers, offered: np.uint64, column: np.ndarray, frame: np.ndarray, scale: float
 ) -> float:
-    """Raise the floor until about `max_active` of `nodes` are above it."""
-    worst = best
-    for node in nodes:
-        if offer[node] > floor:
-            worst = min(worst, offer[node])
+    best = -np.inf
+    for place in range(_ONE, offered + _ONE):
+        offers.score[place] += scale * frame[np.uint32(column[offers.node[place]])]
+        best = max(best, offers.score[place])
+    return best
+
+
+@kernel
+def _crowded_floor(scores: np.ndarray, best: float, floor: float, max_active: int) -> float:
+    """Raise the floor until about `max_active` of the scores are above it."""
+    worst = floor
+    if floor == -np.inf:
+        worst = best
+        for score in scores:
+            worst = min(worst, score if score > floor else best)
     step = (best - worst) / _HISTOGRAM_BINS + 1e-9
-    histogram = np.zeros(_HISTOGRAM_BINS + 1, np.int64)
-    for node in nodes:
-        if offer[node] > floor:
-            histogram[int((best - offer[node]) / step)] += 1
+    histogram, per_step = np.zeros(_HISTOGRAM_BINS + 1, np.int32), 1 / step
+    for score in scores:
+        below = (best - score) * per_step
+        histogram[np.uint32(below if below < _HISTOGRAM_BINS else _HISTOGRAM_BINS)] += 1
     above = 0
     for place in range(_HISTOGRAM_BINS):
         above += histogram[place]
@@ -224,51 +222,117 @@ def _crowded_floor(
 
 
 @kernel
-def _push(heap: np.ndarray, size: int, node: int) -> None:
-    while size > 0 and heap[(size - 1) // 2] > node:
-        heap[size] = heap[(size - 1) // 2]
-        size = (size - 1) // 2
-    heap[size] = node
+def _admit(
+    offers: _Offers,
+    offered: np.uint64,
+    depth: np.ndarray,
+    level: int,
+    floor: float,
+    alive: np.ndarray,
+    alive_score: np.ndarray,
+    tokens: np.ndarray,
+    living: np.uint64,
+) -> tuple[np.uint64, np.uint64]:
+    """Of the offers above `floor`, those as deep as `level` come alive, and deeper ones wait."""
+    waiting = _ONE
+    for place in range(_ONE, offered + _ONE):
+        node, score, token = offers.node[place], offers.score[place], offers.token[place]
+        alive[living], alive_score[living], tokens[living] = node, score, token
+        if level == 0:
+            living += np.uint64(score > floor)
+            offers.place[node] = 0
+        else:
+            is_due = depth[node] == level
+            living += np.uint64((score > floor) & is_due)
+            waits = np.uint64((score > floor) & (not is_due))
+            offers.node[waiting], offers.score[waiting], offers.token[waiting] = node, score, token
+            offers.place[node] = waiting * waits
+            waiting += waits
+    return living, waiting - _ONE
 
 
 @kernel
-def _pop(heap: np.ndarray, size: int) -> int:
-    lowest, moved, place, child = heap[0], heap[size - 1], 0, 1
-    while child < size - 1:
-        child += child + 2 < size and heap[child + 1] < heap[child]
-        if heap[child] >= moved:
-            break
-        heap[place] = heap[child]
-        place, child = child, 2 * child + 1
-    heap[place] = moved
-    return lowest
+def _shallowest(offers: _Offers, offered: np.uint64, depth: np.ndarray) -> int:
+    level = depth[-1]
+    for place in range(_ONE, offered + _ONE):
+        level = min(level, depth[offers.node[place]])
+    return level
 
 
 @kernel
-def _forget_dead_tokens(tokens: np.ndarray, first_alive: int, alive: int) -> int:
-    """Keep the newest tokens and their ancestors. Return the new place of `first_alive`."""
-    used = first_alive + alive
-    moved_to = np.full(used, _NO_TOKEN, np.int32)
-    moved_to[first_alive:] = 0
-    for token in range(used - 1, 0, -1):
-        if moved_to[token] != _NO_TOKEN:
-            moved_to[tokens[token, _PREVIOUS]] = 0
-    kept = 1  # The start token, the ancestor of all, stays in place.
-    for token in range(1, used):
-        if moved_to[token] != _NO_TOKEN:
-            moved_to[token] = kept
-            tokens[kept, _ARC] = tokens[token, _ARC]
-            tokens[kept, _PREVIOUS] = moved_to[tokens[token, _PREVIOUS]]
-            kept += 1
-    return kept - alive
+def _list_steps(
+    first_arc: np.ndarray, alive: np.ndarray, start: np.uint64, end: np.uint64, steps: np.ndarray
+) -> np.uint64:
+    """List the arcs that leave `alive[start:end]`, each paired with that place like a token."""
+    count = _ZERO
+    for place in range(start, end):
+        run = _TWO * alive[place]
+        step = np.uint64(first_arc[run]) << _HALF | place
+        arcs = np.uint64(first_arc[run + _ONE] - first_arc[run])
+        steps[count], steps[count + _ONE] = step, step + _NEXT_ARC  # Few nodes have more.
+        for more in range(_TWO, arcs):
+            steps[count + more] = step + more * _NEXT_ARC
+        count += arcs
+    return count
 
 
 @kernel
-def _trace_back(tokens: np.ndarray, last: int) -> np.ndarray:
+def _offer(
+    offers: _Offers,
+    offered: np.uint64,
+    steps: np.ndarray,
+    targets: np.ndarray,
+    weights: np.ndarray,
+    alive_score: np.ndarray,
+    oldest: np.uint64,
+) -> np.uint64:
+    for step in steps:
+        node = targets[step >> _HALF]
+        score = alive_score[step & _LOW_HALF] + weights[step >> _HALF]
+        offers.score[offered + _ONE] = -np.inf
+        is_new = np.uint64(offers.place[node] == 0)
+        offered += is_new
+        offers.place[node] = place = offers.place[node] + is_new * offered
+        offers.node[place] = node
+        rival = offers.score[place]
+        offers.token[place * np.uint64(score > rival)] = step + oldest
+        offers.score[place] = score if score > rival else rival
+    return offered
+
+
+@kernel
+def _enlarged(array: np.ndarray, used: int, needed: int) -> np.ndarray:
+    larger = np.empty(2 * np.int64(needed) + 1, array.dtype)
+    for place in range(np.uint64(used)):
+        larger[place] = array[place]
+    return larger
+
+
+@kernel
+def _forget_dead_tokens(tokens: np.ndarray, oldest: np.uint64, living: np.uint64) -> np.uint64:
+    """Keep the living tokens and their ancestors. Return the new place of the `oldest` living."""
+    used = oldest + living
+    moved_to = np.zeros(used, np.uint32)
+    moved_to[oldest:] = 1
+    needed, count = np.empty(used, np.uint32), 0
+    for token in range(np.int64(used) - 1, 0, -1):
+        if moved_to[token]:
+            moved_to[tokens[token] & _LOW_HALF], needed[count] = 1, token
+            count += 1
+    moved_to[0] = 0  # The start token, the ancestor of all, stays in place.
+    for place in range(1, count + 1):
+        token = tokens[needed[count - place]]
+        moved_to[needed[count - place]] = place
+        tokens[place] = token & ~_LOW_HALF | moved_to[token & _LOW_HALF]
+    return np.uint64(count + 1) - living
+
+
+@kernel
+def _trace_back(tokens: np.ndarray, last: np.uint64) -> np.ndarray:
     length, token = 0, last
-    while token > 0:
-        length, token = length + 1, tokens[token, _PREVIOUS]
+    while token:
+        length, token = length + 1, tokens[token] & _LOW_HALF
     arcs, token = np.empty(length, np.int64), last
     for place in range(length - 1, -1, -1):
-        arcs[place], token = tokens[token, _ARC], tokens[token, _PREVIOUS]
+        arcs[place], token = tokens[token] >> _HALF, tokens[token] & _LOW_HALF
     return arcs

@@ -6,9 +6,9 @@ from functools import cached_property
 import numpy as np
 
 from asrcrf.compiled import kernel
-from asrcrf.data.ragged import owned_ranges
-from asrcrf.search.arcs import ARC, NONE, WORD_BEGIN, WORD_END, arc_columns, end_node, sort_epsilons
+from asrcrf.search.arcs import ARC, NONE
 from asrcrf.search.context import choose_hmms
+from asrcrf.search.states import lay_out_states
 from asrcrf.search.topology import HmmSet
 
 _NO_FEATURES = np.zeros(0)
@@ -28,23 +28,28 @@ class Graph:
     column: np.ndarray
 
     def __post_init__(self) -> None:
-        source, target, nodes = self.arcs["source"], self.arcs["target"], len(self.column)
         if not (
             self.arcs.dtype == ARC
             and self.column.dtype == np.int32
-            and min(source.min(), target.min(), self.column.min() + 1) >= 0
-            and max(source.max(), target.max()) < nodes
-            and self.column[0] == self.column[-1] == NONE
-            and np.all((self.column[target] != NONE) | (source < target))
-            and np.all(np.diff(_run_of(self.arcs, self.column)) >= 0)
+            and self.column.min() >= NONE == self.column[0] == self.column[-1]
+            and len(self.first_arc)
         ):
             raise ValueError("the graph's arcs are out of range or out of order")
 
     @cached_property
     def first_arc(self) -> np.ndarray:
         """Where node n's arcs start: [2n] those that take a frame, [2n + 1] the others."""
-        runs = np.arange(2 * len(self.column) + 1)
-        return np.searchsorted(_run_of(self.arcs, self.column), runs).astype(np.uint32)
+        return _first_arcs(self.arcs, self.column)
+
+    @cached_property
+    def depth(self) -> np.ndarray:
+        """The most arcs that lead to each node without taking a frame. The end is deepest."""
+        return _depths(self.first_arc, self.targets)
+
+    @cached_property
+    def extent(self) -> tuple[int, int, int]:
+        """How many transitions, words and features the arcs need."""
+        return _extent(self.arcs)
 
     @cached_property
     def targets(self) -> np.ndarray:
@@ -56,7 +61,7 @@ class Graph:
         return np.unique(self.column)[1:]
 
     @cached_property
-    def _last_column(self) -> int:
+    def last_column(self) -> int:
         return int(self.column.max())
 
     def columns_along(self, path: np.ndarray) -> np.ndarray:
@@ -64,9 +69,11 @@ class Graph:
         columns = self.column[path["target"]]
         return columns[columns != NONE]
 
-    def weigh(self, transitions: np.ndarray, features: np.ndarray = _NO_FEATURES) -> np.ndarray:
-        """Each arc's score: its fixed weight, its transition's and its LM feature's."""
-        return _weigh(self.arcs, transitions, features)
+    def weigh(
+        self, transitions: np.ndarray, features: np.ndarray = _NO_FEATURES, word_bonus: float = 0.0
+    ) -> np.ndarray:
+        """Each arc's score: its fixed weight, its transition's, its LM feature's and any bonus."""
+        return _weigh(self.arcs, transitions, features, float(word_bonus))
 
     def tally(
         self, arc_counts: np.ndarray, transitions: np.ndarray, features: np.ndarray = _NO_FEATURES
@@ -78,7 +85,7 @@ class Graph:
         """Refuse arc weights and frame scores that would take a kernel out of bounds."""
         if weights.shape != self.arcs.shape:
             raise ValueError(f"{weights.shape} weights for {len(self.arcs)} arcs")
-        if scores.ndim != 2 or self._last_column >= scores.shape[1]:
+        if scores.ndim != 2 or self.last_column >= scores.shape[1]:
             raise ValueError(f"scores of shape {scores.shape} lack columns that the graph reads")
 
 
@@ -88,69 +95,58 @@ def expand(phone_arcs: np.ndarray, hmms: HmmSet) -> Graph:
 
 
 def expand_hmms(hmm_arcs: np.ndarray, hmms: HmmSet) -> Graph:
-    """Replace each HMM by its states.
-
-    Arcs that take the same HMM to the same node share one copy of its states, so a phone bigram
-    costs one copy per phone. A copy sits just before that node, which keeps the nodes of a
-    transcript in the order of time.
-    """
-    arcs = sort_epsilons(hmm_arcs)
-    is_epsilon = arcs["label"] == NONE
-    epsilons, spoken = arcs[is_epsilon], arcs[~is_epsilon]
-    junctions = end_node(arcs) + 1
-
-    shape = (junctions, len(hmms.hmm_phone), WORD_END + 1)
-    keys = (spoken["target"], spoken["label"], spoken["marks"] & WORD_END)
-    copies, copy_of_arc = np.unique(np.ravel_multi_index(keys, shape), return_inverse=True)
-    exit_junction, hmm, end_mark = np.unravel_index(copies, shape)
-
-    # One new start node comes first, since phones may lead back into the old one.
-    sizes = np.diff(hmms.first_state)[hmm]
-    junction_node = np.cumsum(np.bincount(exit_junction, sizes, junctions).astype(int) + 1)
-    state_offset = np.cumsum(sizes) - sizes + exit_junction + 1 - hmms.first_state[hmm]
-    copy, state = owned_ranges(hmms.first_state[hmm], sizes)
-    column = np.full(junction_node[-1] + 1, NONE, np.int32)
-    column[state + state_offset[copy]] = hmms.state_column[state]
-
-    def transitions_of(copies: np.ndarray, entering: bool) -> tuple[np.ndarray, np.ndarray]:
-        ids = np.flatnonzero((hmms.transitions[:, 0] == NONE) == entering)
-        first = np.searchsorted(ids, hmms.first_transition)
-        owner, place = owned_ranges(first[hmm[copies]], np.diff(first)[hmm[copies]])
-        return owner, ids[place]
-
-    arc, transition = transitions_of(copy_of_arc, entering=True)
-    entries = spoken[arc]
-    entries["source"] = junction_node[entries["source"]]
-    entries["target"] = hmms.transitions[transition, 1] + state_offset[copy_of_arc[arc]]
-    entries["label"] = transition
-    entries["marks"] &= WORD_BEGIN
-
-    copy, transition = transitions_of(np.arange(len(copies)), entering=False)
-    left, entered = hmms.transitions[transition].T
-    exits = entered == NONE
-    inside = arc_columns(
-        left + state_offset[copy],
-        target=np.where(exits, junction_node[exit_junction[copy]], entered + state_offset[copy]),
-        label=transition,
-        marks=exits * end_mark[copy],
-    )
-
-    epsilons["source"] = junction_node[epsilons["source"]]
-    epsilons["target"] = junction_node[epsilons["target"]]
-    start = arc_columns(np.zeros(1), target=junction_node[0])
-    return sorted_graph(np.concatenate([start, entries, inside, epsilons]), column)
+    """Replace each HMM by its states."""
+    return Graph(*lay_out_states(hmm_arcs, hmms))
 
 
 def sorted_graph(arcs: np.ndarray, column: np.ndarray) -> Graph:
-    return Graph(arcs[np.argsort(_run_of(arcs, column), kind="stable")], column)
-
-
-def _run_of(arcs: np.ndarray, column: np.ndarray) -> np.ndarray:
-    return 2 * arcs["source"].astype(np.int64) + (column[arcs["target"]] == NONE)
+    runs = 2 * arcs["source"].astype(np.int64) + (column[arcs["target"]] == NONE)
+    return Graph(arcs[np.argsort(runs, kind="stable")], column)
 
 
 @kernel
-def _weigh(arcs: np.ndarray, transitions: np.ndarray, features: np.ndarray) -> np.ndarray:
+def _first_arcs(arcs: np.ndarray, column: np.ndarray) -> np.ndarray:
+    """Empty if an arc is out of range or out of order."""
+    first, run = np.zeros(2 * len(column) + 1, np.uint32), 0
+    for place, arc in enumerate(arcs):
+        if min(arc.source, arc.target) < 0 or max(arc.source, arc.target) >= len(column):
+            return first[:0]
+        takes_time = column[arc.target] != NONE
+        own_run = 2 * arc.source + (not takes_time)
+        if own_run < run or not (takes_time or arc.source < arc.target):
+            return first[:0]
+        while run < own_run:
+            run += 1
+            first[run] = place
+    first[run + 1 :] = len(arcs)
+    return first
+
+
+@kernel
+def _depths(first_arc: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    depth, deepest = np.zeros(len(first_arc) // 2, np.int32), 0
+    for node in range(len(depth)):
+        deepest = max(deepest, depth[node])
+        for arc in range(first_arc[2 * node + 1], first_arc[2 * node + 2]):
+            depth[targets[arc]] = max(depth[targets[arc]], depth[node] + 1)
+    depth[-1] = deepest + 1
+    return depth
+
+
+@kernel
+def _extent(arcs: np.ndarray) -> tuple[int, int, int]:
+    label = word = feature = NONE
+    for arc in arcs:
+        if min(arc.label, arc.word, arc.feature) < NONE or not np.isfinite(arc.weight):
+            raise ValueError("the graph has a negative index, or a weight that is not finite")
+        label, word, feature = max(label, arc.label), max(word, arc.word), max(feature, arc.feature)
+    return label + 1, word + 1, feature + 1
+
+
+@kernel
+def _weigh(
+    arcs: np.ndarray, transitions: np.ndarray, features: np.ndarray, word_bonus: float
+) -> np.ndarray:
     weights = np.empty(len(arcs))
     for place, arc in enumerate(arcs):
         _check_indices(arc, len(transitions), len(features))
@@ -159,6 +155,8 @@ def _weigh(arcs: np.ndarray, transitions: np.ndarray, features: np.ndarray) -> n
             weights[place] += transitions[arc.label]
         if arc.feature >= 0:
             weights[place] += features[arc.feature]
+        if arc.word >= 0:
+            weights[place] += word_bonus
     return weights
 
 

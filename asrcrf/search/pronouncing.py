@@ -86,11 +86,12 @@ class Pronouncer:
         pauses = before_silence[np.union1d(0, target)]
         choices = [
             arc_columns(pauses, target=pauses + 1, label=label, weight=math.log(probability))
-            for label, probability in self._pause_choices()
+            for label, probability in self.pause_choices()
         ]
         return np.concatenate([phones, epsilons, *choices])
 
-    def _pause_choices(self) -> list[tuple[int, float]]:
+    def pause_choices(self) -> list[tuple[int, float]]:
+        """What may come between words, a phone or NONE, with its probability."""
         if self.silence is None:
             return [(NONE, 1.0)]
         return [(self.silence, self.silence_probability), (NONE, 1 - self.silence_probability)]

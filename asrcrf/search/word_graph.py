@@ -1,53 +1,75 @@
-"""The phone graph of a lexicon and a back-off LM, optimised by OpenFst for decoding."""
+"""The phone graph of a lexicon and a back-off LM, for decoding.
 
-import io
+The words that follow one history share their first phones in a tree, whose branches take the LM's
+weight as early as it is known. Once a word is alone it is written, and its remaining phones are
+shared by all words that end alike and lead to the same history.
+
+The LM backs off through an epsilon arc *before* the last phone of a word. That phone then meets
+only the few words that its history lists, and not all words, which keeps triphone graphs small.
+"""
+
 import logging
-from collections import Counter
-from typing import Any
+from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
 from asrcrf.data.lexicon import Lexicon
 from asrcrf.data.ngram import NgramModel
+from asrcrf.data.ragged import distinct, owned_ranges
 from asrcrf.errors import InputError
-from asrcrf.search.arcs import NONE, WORD_BEGIN, WORD_END, arc_columns, end_node
-from asrcrf.search.backoff import backoff_automaton
+from asrcrf.search.arcs import NONE, WORD_BEGIN, WORD_END, arc_columns
+from asrcrf.search.backoff import ROOT, BackoffAutomaton, backoff_automaton
+from asrcrf.search.context import number_rows
 from asrcrf.search.pronouncing import Pronouncer
 
 log = logging.getLogger(__name__)
 
-_MARKS = (WORD_BEGIN | WORD_END) + 1
-_WEIGHT_PRECISION = 1e-4
 LM_MARKERS = {"<s>", "</s>", "<unk>"}
+
+# While the graph is built, a node is a history and an *ending*: what is still to be said before
+# that history's words can follow. Three endings have no phones.
+_AFTER_PAUSE, _BEFORE_PAUSE, _OPENING = range(3)
+_ENDING_BITS = 31
+_START, _FIRST_FORK, _END = -1, 1 << 62, 2**63 - 1
+
+
+class _Endings(NamedTuple):
+    at: np.ndarray  # (the pronouncer's phones,): the ending that starts with each
+    phone: np.ndarray  # (endings,): its first phone
+    marks: np.ndarray  # (endings,): the marks of that phone
+    rest: np.ndarray  # (endings,): the ending that is left after it
+
+
+class _Links(NamedTuple):
+    """Arcs between nodes that are not numbered yet."""
+
+    source: np.ndarray
+    target: np.ndarray
+    arcs: np.ndarray
 
 
 def word_graph(pronouncer: Pronouncer, lm: NgramModel) -> np.ndarray:
-    """Compose, determinise and minimise. The LM backs off through epsilon arcs.
+    """Each word is written on one of its own phones, or just before the last of them."""
+    automaton, endings = backoff_automaton(lm), _endings(pronouncer)
+    ngrams = _ngrams(automaton, _lexicon_words(pronouncer, lm))
+    reached = _reached(automaton, ngrams)
+    ngrams, finals = ngrams[reached[ngrams["source"]]], np.flatnonzero(reached & _ends(automaton))
+    going_on = distinct(np.append(ngrams["source"], finals))
 
-    OpenFst sees a phone together with its marks, so no word's symbols are a prefix of another's.
-    Homophones are told apart on their last phone. Each word is therefore written on one of its own
-    arcs, however the graph is merged.
-    """
-    import kaldifst
+    links = [_links(np.array([_START]), _node(np.array([automaton.start]), _OPENING))]
+    links += _trees(ngrams, pronouncer, endings)
+    entered = np.concatenate([part.target for part in links])
+    links += _tails(entered[entered < _FIRST_FORK], automaton, endings, going_on)
+    before, after = _node(going_on, _BEFORE_PAUSE), _node(going_on, _AFTER_PAUSE)
+    for label, probability in pronouncer.pause_choices():
+        links.append(_links(before, after, label=label, weight=np.log(probability)))
+    end, weight = np.full(len(finals), _END), automaton.final_weight[finals]
+    links.append(_links(_node(finals, _AFTER_PAUSE), end, weight=weight))
 
-    phones = int(max(pronouncer.phones.max(), pronouncer.silence or 0)) + 1
-    back_off_word = len(pronouncer.words)
-    grammar = _grammar(lm, _lexicon_words(pronouncer, lm), back_off_word)
-    pronunciations, back_off_symbol = _pronunciations(pronouncer, phones, back_off_word)
-
-    left = _to_fst(pronunciations)
-    kaldifst.arcsort(left, sort_type="olabel")
-    right = _to_fst(grammar)
-    kaldifst.arcsort(right, sort_type="ilabel")
-    fst = kaldifst.StdVectorFst(kaldifst.compose(left, right))
-    kaldifst.determinize_star(fst, delta=_WEIGHT_PRECISION, use_log=True)
-    kaldifst.minimize_encoded(fst, delta=_WEIGHT_PRECISION)
-
-    arcs = _from_fst(fst)
-    symbol = arcs["label"].copy()
-    spoken = (symbol != NONE) & (symbol != back_off_symbol)
-    arcs["label"] = np.where(spoken, symbol // _MARKS % phones, NONE)
-    arcs["marks"] = np.where(spoken, symbol % _MARKS, 0)
+    source, target, arcs = map(np.concatenate, zip(*links, strict=True))
+    numbers = np.unique(np.concatenate([source, target]), return_inverse=True)[1]
+    arcs["source"], arcs["target"] = numbers.reshape(2, -1)
     return arcs
 
 
@@ -62,8 +84,8 @@ def require_shared_words(lexicon: Lexicon, lm: NgramModel) -> None:
 def _lexicon_words(pronouncer: Pronouncer, lm: NgramModel) -> np.ndarray:
     """The lexicon's number for each of the LM's words, or NONE.
 
-    An LM may hold "the" and "The" where the lexicon has "THE". Only one may stand for it, or
-    determinising would never end: the lexicon's own spelling, or else the likeliest.
+    An LM may hold "the" and "The" where the lexicon has "THE". Only one may stand for it, which
+    is the lexicon's own spelling, or else the likeliest.
     """
     require_shared_words(pronouncer.lexicon, lm)
     spellings: dict[str | None, list[str]] = {}
@@ -88,91 +110,99 @@ def _lexicon_words(pronouncer: Pronouncer, lm: NgramModel) -> np.ndarray:
     return numbers
 
 
-def _grammar(lm: NgramModel, lexicon_word: np.ndarray, back_off_word: int) -> np.ndarray:
-    automaton = backoff_automaton(lm)
-    states = np.arange(len(automaton.final_weight))
-    words = lexicon_word[automaton.arc_word]
+def _node(history: np.ndarray, ending: np.ndarray | int) -> np.ndarray:
+    return history.astype(np.int64) << _ENDING_BITS | ending
+
+
+def _links(source: np.ndarray, target: np.ndarray, **fields: np.ndarray | float) -> _Links:
+    return _Links(source, target, arc_columns(np.zeros(len(source), np.int32), target=0, **fields))
+
+
+def _endings(pronouncer: Pronouncer) -> _Endings:
+    marks = np.zeros(len(pronouncer.phones), int)
+    marks[pronouncer.first_phone[:-1]] |= WORD_BEGIN
+    marks[pronouncer.first_phone[1:] - 1] |= WORD_END
+    numbers = {(NONE, 0, rest): own for own, rest in enumerate([NONE, _AFTER_PAUSE, _BEFORE_PAUSE])}
+    at: list[int] = []
+    for phone, mark in zip(pronouncer.phones[::-1].tolist(), marks[::-1].tolist(), strict=True):
+        rest = _BEFORE_PAUSE if mark & WORD_END else at[-1]
+        at.append(numbers.setdefault((phone, mark, rest), len(numbers)))
+    return _Endings(np.array(at[::-1]), *np.array(list(numbers)).T)
+
+
+def _ngrams(automaton: BackoffAutomaton, lexicon_word: np.ndarray) -> np.ndarray:
+    """Arcs between histories, for the n-grams that can be said."""
     ngrams = arc_columns(
-        np.repeat(states, np.diff(automaton.first_arc)) + 1,
-        target=automaton.arc_target + 1,
-        label=words,
-        word=words,
+        np.repeat(np.arange(len(automaton.final_weight)), np.diff(automaton.first_arc)),
+        target=automaton.arc_target,
+        word=lexicon_word[automaton.arc_word],
         weight=automaton.arc_weight,
     )
-    back_offs = arc_columns(
-        states + 1,
-        target=automaton.backoff_target + 1,
-        label=back_off_word,
-        weight=automaton.backoff_weight,
-    )
-    arcs = np.concatenate(
-        [
-            arc_columns(np.zeros(1), target=automaton.start + 1),
-            ngrams[words != NONE],
-            back_offs[automaton.backoff_target >= 0],
-            arc_columns(states + 1, target=len(states) + 1, weight=automaton.final_weight),
-        ]
-    )
-    return arcs[arcs["weight"] > -np.inf]
+    return ngrams[(ngrams["word"] != NONE) & (ngrams["weight"] > -np.inf)]
 
 
-def _pronunciations(
-    pronouncer: Pronouncer, phones: int, back_off_word: int
-) -> tuple[np.ndarray, int]:
-    """A loop over all words, labelled with OpenFst's symbols, and the symbol for backing off."""
-    words = np.arange(len(pronouncer.words))
-    arcs = pronouncer.pronounce(
-        np.concatenate(
-            [
-                arc_columns(np.ones_like(words), target=1, label=words),
-                arc_columns(np.arange(2), target=np.arange(2) + 1),
-            ]
+def _reached(automaton: BackoffAutomaton, ngrams: np.ndarray) -> np.ndarray:
+    reached, count = np.arange(len(automaton.final_weight)) == automaton.start, 0
+    while count < (count := int(reached.sum())):
+        reached[ngrams["target"][reached[ngrams["source"]]]] = True
+        reached[automaton.backoff_target[reached & _backs_off(automaton)]] = True
+    return reached
+
+
+def _backs_off(automaton: BackoffAutomaton) -> np.ndarray:
+    return (automaton.backoff_target >= ROOT) & (automaton.backoff_weight > -np.inf)
+
+
+def _ends(automaton: BackoffAutomaton) -> np.ndarray:
+    """Whether each history ends a sentence better than it would by backing off."""
+    backed_off = automaton.backoff_weight + automaton.final_weight[automaton.backoff_target]
+    return automaton.final_weight > np.where(_backs_off(automaton), backed_off + 1e-9, -np.inf)
+
+
+def _trees(ngrams: np.ndarray, pronouncer: Pronouncer, endings: _Endings) -> Iterator[_Links]:
+    """Follow all pronunciations of all n-grams, a phone at a time, until each is alone."""
+    first = pronouncer.first_variant
+    ngram, variant = owned_ranges(first[ngrams["word"]], np.diff(first)[ngrams["word"]])
+    said = ngrams[ngram]
+    said["weight"] += pronouncer.variant_weight[variant]
+    node, ending = _node(said["source"], _AFTER_PAUSE), endings.at[pronouncer.first_phone[variant]]
+    next_fork = _FIRST_FORK
+    while len(said):
+        phone, marks = endings.phone[ending], endings.marks[ending]
+        is_last = marks & WORD_END != 0
+        branch = number_rows(np.where(is_last, NONE, phone), node)
+        alone = is_last | (np.bincount(branch)[branch] == 1)
+        yield _links(
+            node[alone],
+            _node(said["target"], np.where(is_last, ending, endings.rest[ending]))[alone],
+            label=np.where(is_last, NONE, phone)[alone],
+            marks=np.where(is_last, 0, marks)[alone],
+            word=said["word"][alone],
+            weight=said["weight"][alone],
         )
-    )
-    heard: Counter[tuple[str, ...]] = Counter()
-    homophone = np.zeros(len(arcs), int)
-    variants = (variant for entry in pronouncer.lexicon.entries.values() for variant in entry)
-    for arc, variant in zip(np.flatnonzero(arcs["marks"] & WORD_END), variants, strict=True):
-        homophone[arc] = heard[variant.phones]
-        heard[variant.phones] += 1
-    symbols = (homophone * phones + arcs["label"]) * _MARKS + arcs["marks"]
-    arcs["label"] = np.where(arcs["label"] == NONE, NONE, symbols)
 
-    back_off_symbol = int(symbols.max()) + 1
-    word_start = arcs["source"][arcs["word"] != NONE][:1]
-    back_off = arc_columns(word_start, target=word_start, label=back_off_symbol, word=back_off_word)
-    return np.concatenate([arcs, back_off]), back_off_symbol
+        _, leader, fork = np.unique(branch[~alone], return_index=True, return_inverse=True)
+        leader, said = np.flatnonzero(~alone)[leader], said[~alone]
+        total = np.full(len(leader), -np.inf)
+        np.logaddexp.at(total, fork, said["weight"])
+        said["weight"] -= total[fork]
+        forks = next_fork + np.arange(len(leader))
+        yield _links(node[leader], forks, label=phone[leader], marks=marks[leader], weight=total)
+        node, ending, next_fork = forks[fork], endings.rest[ending[~alone]], next_fork + len(forks)
 
 
-def _to_fst(arcs: np.ndarray) -> Any:
-    import kaldifst
-
-    fst = kaldifst.StdVectorFst()
-    for _ in range(end_node(arcs) + 1):
-        fst.add_state()
-    fst.start = 0
-    fst.set_final(end_node(arcs), 0.0)
-    fields = ["source", "target", "label", "word", "weight"]
-    for source, target, label, word, weight in arcs[fields].tolist():
-        fst.add_arc(source, kaldifst.StdArc(label + 1, word + 1, -weight, target))
-    return fst
-
-
-def _from_fst(fst: Any) -> np.ndarray:
-    """Add a start node and an end node around OpenFst's states."""
-    arc_lines, final_lines = io.StringIO(), io.StringIO()
-    for line in io.StringIO(fst.to_str(show_weight_one=True, fst_field_separator=" ")):
-        (arc_lines if line.count(" ") > 1 else final_lines).write(line)
-    source, target, label, word, cost = (
-        np.fromstring(arc_lines.getvalue(), sep=" ").reshape(-1, 5).T
-    )
-    final, final_cost = np.fromstring(final_lines.getvalue(), sep=" ").reshape(-1, 2).T
-    return np.concatenate(
-        [
-            arc_columns(np.zeros(1), target=fst.start + 1),
-            arc_columns(
-                source + 1, target=target + 1, label=label - 1, word=word - 1, weight=-cost
-            ),
-            arc_columns(final + 1, target=fst.num_states + 1, weight=-final_cost),
-        ]
-    )
+def _tails(
+    entered: np.ndarray, automaton: BackoffAutomaton, endings: _Endings, going_on: np.ndarray
+) -> Iterator[_Links]:
+    """The arcs from the nodes `entered` to the ends of their words."""
+    backs_off, done = _backs_off(automaton), entered[:0]
+    while len(nodes := np.setdiff1d(distinct(entered), done, assume_unique=True)):
+        history, ending = np.divmod(nodes, 1 << _ENDING_BITS)
+        is_last = endings.rest[ending] == _BEFORE_PAUSE
+        speaks, backs = ~is_last | np.isin(history, going_on), is_last & backs_off[history]
+        onward = _node(history, endings.rest[ending])
+        phone, marks = endings.phone[ending[speaks]], endings.marks[ending[speaks]]
+        yield _links(nodes[speaks], onward[speaks], label=phone, marks=marks)
+        shorter = _node(automaton.backoff_target[history[backs]], ending[backs])
+        yield _links(nodes[backs], shorter, weight=automaton.backoff_weight[history[backs]])
+        entered, done = np.concatenate([onward[~is_last], shorter]), np.concatenate([done, nodes])

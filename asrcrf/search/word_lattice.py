@@ -4,7 +4,11 @@ One sweep runs backwards. Each state holds *tails*: ways to finish its word, and
 the end as well as possible. The trellis knows the best way to each state, so a tail outside the
 lattice beam is dropped at once. Where a word or a pause ends, the tails that start there become
 lattice arcs. Of tails with the same word and the same next word only the best is kept, so a pair of
-words keeps one boundary and not every near miss.
+words keeps one boundary and not every near miss. Tails to different junctions are never alike,
+since other words may follow each.
+
+A graph from Kaldi writes its words apart from their phones. Its lattice is cut after each arc that
+writes a word, so that, like Kaldi's own, it is not word-aligned.
 """
 
 from typing import Any, NamedTuple
@@ -27,7 +31,20 @@ _TAIL = np.dtype(
         ("trail", np.int64),  # if traced: the first of the linked transitions that lead there
         ("word", np.int32),
         ("next_word", np.int32),
+        ("junction", np.int64),  # the graph's node at `target`
     ]
+)
+
+# What the sweep knows of a state that has tails.
+_HOLDER = np.dtype(
+    [
+        ("node", np.int64),
+        ("begin", np.int64),  # its tails are `tails[begin:end]`
+        ("end", np.int64),
+        ("stub", np.int64),  # if it is a lattice node: the place of the one tail that leads there
+        ("in_word", np.bool_),
+    ],
+    align=True,
 )
 
 
@@ -52,6 +69,7 @@ def word_arcs(
     states: Trellis,
     beam: float,
     traced: bool = False,
+    aligned: bool = True,
 ) -> WordArcs:
     """The words on paths within `beam` of the best. There are none if no path reached the end."""
     graph.check(weights, scores)
@@ -60,10 +78,10 @@ def word_arcs(
         raise ValueError("the trellis is from another search")
     table, links = np.empty((0, len(WordArcs._fields))), np.empty((0, 2), np.int64)
     if len(states.score) and states.node[-1] == len(graph.column) - 1:
-        structure = graph.first_arc, graph.arcs, graph.column
-        scaled = scale * np.ascontiguousarray(scores, np.float64)
-        scored = weights, language_weights, scaled
-        table, links = _sweep(*structure, *scored, states, float(beam), traced)
+        structure = graph.first_arc, graph.targets, graph.arcs, graph.column
+        scored = weights, language_weights, np.ascontiguousarray(scores, np.float32), float(scale)
+        slots = np.zeros((len(graph.column), 2), np.uint32)  # Memory that is mapped as it is used.
+        table, links = _sweep(*structure, *scored, states, float(beam), traced, aligned, slots)
     source, target, word, frames = table[:, :4].T.astype(np.int32)
     score, language, trails = table[:, 4:].T
     transitions = _follow(links, trails.astype(np.int64), frames.sum()) if traced else frames[:0]
@@ -73,75 +91,105 @@ def word_arcs(
 @kernel
 def _sweep(
     first_arc: np.ndarray,
+    targets: np.ndarray,
     arcs: np.ndarray,
     column: np.ndarray,
     weights: np.ndarray,
     language: np.ndarray,
     scores: np.ndarray,
+    scale: float,
     states: Trellis,
     beam: float,
     traced: bool,
+    aligned: bool,
+    slots: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
+    """Two frames are live at a time. `slots[node, t % 2]` is a place in `holders`, or 0."""
     frames, nodes = len(scores), len(column)
-    floor = states.score[-1] - beam - 1e-6
-    # Two frames are live at a time, told apart by parity. A node's tails are `tails[begin:end]`.
-    room = np.diff(states.first).max() * _MOST_TAILS
-    tails = np.empty(2 * room + 1, _TAIL)
-    begin, end = np.zeros((2, nodes), np.int64), np.zeros((2, nodes), np.int64)
-    in_word = np.zeros(nodes, np.bool_)
-    # For the junctions of this frame that are lattice nodes: the one tail that leads to each.
-    stub_of, stubs = np.full(nodes, NONE), np.empty(room // _MOST_TAILS, _TAIL)
+    floor, widest = states.score[-1] - beam - 1e-6, np.diff(states.first).max()
+    room = widest * (_MOST_TAILS + 2)  # For one frame's tails, and then its stubs.
+    tails, holders = np.empty(2 * room + 1, _TAIL), np.empty(2 * widest + 1, _HOLDER)
     found = [(0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0)][:0]
     links = [(NONE, NONE)]  # A transition, and the place of the next. Place 0 ends every trail.
     lattice_nodes = [(frames, 0.0)]  # Each one's time, and its best score to the end.
-    offered = tails[-1]
+    offered, later = tails[-1], holders[:0]
 
     for t in range(frames, -1, -1):
-        now, filled, stub_count = t % 2, t % 2 * room, 0
-        for state in range(states.first[t + 1] - 1, states.first[t] - 1, -1):
-            node, first = states.node[state], filled
-            if t == frames and node == nodes - 1:
-                offered.score, offered.language, offered.target = 0.0, 0.0, _END
-                offered.word = offered.next_word = NONE
-                offered.trail = 0
+        now = t % 2
+        filled, stubs, held = now * room, now * room + widest * _MOST_TAILS, now * widest + 1
+        state = states.first[t + 1]
+        while state > states.first[t]:
+            state -= 1
+            ends = t == frames and states.node[state] == nodes - 1
+            if not ends:
+                state = _next_with_tails(first_arc, targets, slots, states, t, state)
+                if state < states.first[t]:
+                    break
+            node, first, in_word = states.node[state], filled, False
+            if ends:
+                offered.score, offered.language, offered.target, offered.trail = 0.0, 0.0, _END, 0
+                offered.word = offered.next_word = offered.junction = NONE
                 filled = _keep(tails, first, filled)
-            for place in range(first_arc[2 * node + (t == frames)], first_arc[2 * node + 2]):
-                arc = arcs[place]
-                takes_frame = column[arc.target] != NONE
-                then = 1 - now if takes_frame else now
-                if begin[then, arc.target] == end[then, arc.target]:
+            for place in range(first_arc[2 * node], first_arc[2 * node + 2]):
+                takes_frame = place < first_arc[2 * node + 1]
+                slot = slots[targets[place], 1 - now if takes_frame else now]
+                if slot == 0:
                     continue
-                step = weights[place] + (scores[t, column[arc.target]] if takes_frame else 0.0)
-                onward = tails[begin[then, arc.target] : end[then, arc.target]]
-                in_word[node] = arc.marks == WORD_END or (
-                    in_word[arc.target] and arc.marks != WORD_BEGIN
+                arc, onward = arcs[place], holders[slot]
+                step = weights[place] + (
+                    scale * scores[t, column[arc.target]] if takes_frame else 0
                 )
-                if column[node] != NONE and not takes_frame and not in_word[arc.target]:
-                    if stub_of[arc.target] == NONE:
-                        stub_of[arc.target], stub_count = stub_count, stub_count + 1
-                        _add_node(onward, t, lattice_nodes, found, stubs[stub_of[arc.target]])
-                    onward = stubs[stub_of[arc.target] :][:1]
-                for tail in onward:
-                    if states.score[state] + step + tail.score >= floor:
-                        offered.score, offered.language = (
-                            tail.score + step,
-                            tail.language + language[place],
-                        )
-                        offered.target, offered.next_word = tail.target, tail.next_word
-                        offered.word = tail.word if arc.word == NONE else arc.word
-                        offered.trail = tail.trail
+                in_word = arc.marks == WORD_END or (onward.in_word and arc.marks != WORD_BEGIN)
+                begin, end = onward.begin, onward.end
+                finishes = column[node] != NONE and not takes_frame and not onward.in_word
+                if finishes if aligned else arc.word != NONE:
+                    if onward.stub == NONE:
+                        onward.stub, stubs = stubs, stubs + 1
+                        _add_node(tails[begin:end], t, lattice_nodes, found, tails[onward.stub])
+                        tails[onward.stub].junction = arc.target
+                    begin, end = onward.stub, onward.stub + 1
+                for before in range(begin, end):
+                    if states.score[state] + step + tails[before].score >= floor:
+                        tails[-1] = tails[before]
+                        offered.score += step
+                        offered.language += language[place]
+                        offered.word = offered.word if arc.word == NONE else arc.word
                         if traced and column[node] != NONE:
-                            offered.trail = len(links)
-                            links.append((np.int64(arc.label), tail.trail))
+                            links.append((np.int64(arc.label), offered.trail))
+                            offered.trail = len(links) - 1
                         filled = _keep(tails, first, filled)
-            begin[now, node], end[now, node] = first, filled
-        for node in states.node[states.first[t] : states.first[t + 1]]:
-            stub_of[node] = NONE
-        for node in states.node[states.first[t + 1] : states.first[min(t + 2, frames + 1)]]:
-            begin[1 - now, node] = end[1 - now, node] = 0
+            if filled > first:
+                own, slots[node, now], held = holders[held], held, held + 1
+                own.node, own.begin, own.end = node, first, filled
+                own.stub, own.in_word = NONE, in_word
+        for holder in later:
+            slots[holder.node, 1 - now] = 0
+        later = holders[now * widest + 1 : held]
 
-    _add_node(tails[begin[0, 0] : end[0, 0]], 0, lattice_nodes, found, stubs[0])
+    if not slots[0, 0]:
+        return np.empty((0, 7)), np.array(links)
+    start = holders[slots[0, 0]]
+    _add_node(tails[start.begin : start.end], 0, lattice_nodes, found, offered)
     return np.array(found), np.array(links)
+
+
+@kernel
+def _next_with_tails(
+    first_arc: np.ndarray,
+    targets: np.ndarray,
+    slots: np.ndarray,
+    states: Trellis,
+    t: int,
+    state: int,
+) -> int:
+    """Go down from `state` to one with an arc to any tail. Most of the trellis has none."""
+    while state >= states.first[t]:
+        node = states.node[np.uint64(state)]
+        for arc in range(first_arc[2 * node], first_arc[2 * node + 2]):
+            if slots[targets[arc], 0] | slots[targets[arc], 1]:
+                return state
+        state -= 1
+    return state
 
 
 @kernel
@@ -159,7 +207,12 @@ def _keep(tails: np.ndarray, first: int, filled: int) -> int:
     """Add the very last tail to `tails[first:filled]`, unless a like one is better."""
     offered, rival = tails[-1], filled
     for place in range(first, filled):
-        if tails[place].word == offered.word and tails[place].next_word == offered.next_word:
+        own = tails[place]
+        if (own.word, own.next_word, own.junction) == (
+            offered.word,
+            offered.next_word,
+            offered.junction,
+        ):
             rival = place
             break
     if rival == first + _MOST_TAILS:

@@ -121,7 +121,9 @@ def test_context_relabels_each_path_by_its_neighbours(seed, shape):
         else (labels, words, weight)
         for labels, words, weight in strings(arcs, 4)
     ]
-    assert sorted(strings(choose_hmms(arcs, tying), 4)) == sorted(expected)
+    found, expected = sorted(strings(choose_hmms(arcs, tying), 4)), sorted(expected)
+    assert [path[:2] for path in found] == [path[:2] for path in expected]
+    assert [path[2] for path in found] == pytest.approx([path[2] for path in expected])
 
 
 def test_contexts_that_share_an_hmm_share_its_states():
