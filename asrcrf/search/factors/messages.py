@@ -55,7 +55,8 @@ def send(
     old_totals, old_messages = old
     for number in order:
         edge = edges[number]
-        other, done = edges[2 * edge.first + edge.arity - 1 - number], True
+        other = edges[2 * edge.first + edge.arity - 1 - number]  # Of a pair, its other edge.
+        done = True  # Unless the general way, in logs, must follow.
         if edge.arity == 1:
             for state in range(edge.size):
                 fresh[state] = scores[edge.table + state]
