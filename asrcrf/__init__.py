@@ -8,6 +8,10 @@ __version__ = "0.1.0"
 # Each name is imported on first use, so that `import asrcrf` and `asrcrf --help` are instant.
 _HOMES = {
     "ChainCRF": "asrcrf.training.chain.estimator",
+    "InducedCRF": "asrcrf.training.chain.induction",
+    "KernelCRF": "asrcrf.training.chain.kernel",
+    "LatentCRF": "asrcrf.training.chain.latent",
+    "relief_scores": "asrcrf.training.chain.relief",
     "CrfLoss": "asrcrf.training.neural.torch_loss",
     "FactorGraph": "asrcrf.search.factors.inference",
     "FactorCRF": "asrcrf.training.factors.general",

@@ -38,6 +38,7 @@ CODECS = {
     "Transcripts": "asrcrf.stages.text_codecs:TRANSCRIPTS",
     "Columns": "asrcrf.stages.chain:COLUMNS",
     "ChainCRF": "asrcrf.stages.chain:CHAIN_CRF",
+    "ChainEstimator": "asrcrf.stages.chain_variants:CHAIN_ESTIMATOR",
     "Examples": "asrcrf.stages.variants:EXAMPLES",
     "Variant": "asrcrf.stages.variants:VARIANT",
     "Score": "asrcrf.stages.scoring:SCORE",

@@ -18,7 +18,7 @@ from asrcrf.parallel import map_in_order
 from asrcrf.progress import track
 from asrcrf.search.topology import HmmSet, left_to_right, monophones
 from asrcrf.stages.acoustic import loss_examples
-from asrcrf.stages.fitting import require_features, require_versions
+from asrcrf.stages.fitting import brought_to, require_features, require_versions
 from asrcrf.training.frame_crf.hybrid import hybrid_scorer
 from asrcrf.training.frame_crf.labelled import Design, FrameCrfSettings, fit_frame_crf
 from asrcrf.training.frame_crf.unaligned import UnalignedSchedule, train_unaligned
@@ -43,10 +43,10 @@ def train_frame_crf(
     require_features(detectors.front_end, detectors.dimension, feats)
     segments = segments_of(marks, feats, settings.states)
     phones = with_phones_of(like, phones_in(segments.values()))
-    outputs = map_in_order(lambda key: detectors.outputs(feats[key], settings.inputs), segments)
+    outputs = map_in_order(lambda key: detectors.outputs(feats[key], settings.form), segments)
     inputs = dict(zip(segments, track(outputs, "detecting", len(segments)), strict=True))
-    crf = fit_frame_crf(inputs, segments, phones, settings)
-    scorer = DetectorScorer(detectors, settings.inputs, crf.linear)
+    crf = fit_frame_crf(detectors, inputs, segments, phones, settings)
+    scorer = DetectorScorer(detectors, settings.form, crf.linear, crf.tests)
     return crf_model(crf.hmms, scorer, crf.transitions, crf.phone_bigram, like)
 
 
@@ -77,11 +77,14 @@ def train_unaligned_crf(
         raise InputError("give either `detectors` or `init`, and not both")
     if not isinstance(init.scorer, DetectorScorer) or init.hmms.tying.shape[2] > 1:
         raise InputError("`init` must be a frame CRF of order 1, as train-frame-crf makes")
+    if init.scorer.tests:
+        raise InputError("`init` has binary tests; train it with features=outputs")
     require_versions(feats, perturbed)
     loss = SequenceLoss(init.hmms, schedule.beam)
     # Transcripts that are phones hold their own silences.
     pronouncing = init if lexicon else replace(init, silence_probability=0.0)
     examples = loss_examples(pronouncing, loss, data, feats, lexicon)
+    perturbed = [brought_to(init, version) for version in perturbed]
     return train_unaligned(init, loss, examples, perturbed, schedule, is_hybrid=bool(detectors))
 
 

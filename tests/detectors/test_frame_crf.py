@@ -16,6 +16,7 @@ from asrcrf.search.graph import expand
 from asrcrf.search.phone_bigram import estimate_bigram, phone_loop
 from asrcrf.search.topology import left_to_right, monophones
 from asrcrf.stages.acoustic import flat_model, loss_examples
+from asrcrf.stages.artifacts import codec_of
 from asrcrf.stages.decoding import decode, tune
 from asrcrf.stages.frame_crf import train_frame_crf, train_unaligned_crf
 from asrcrf.training.frame_crf.labelled import Design, FrameCrfSettings, realign
@@ -53,7 +54,7 @@ def random_crf(states, options):
     ]
     inputs = [np.float32(random.normal(size=(len(row), 3))) for row in labels]
     crf = ChainCRF(l2=0.3, transitions=layout.allowed_pairs(), boundary_biases=True, **options)
-    return crf.fit(inputs, labels), unfold(crf, layout, 3, strings), inputs, strings
+    return crf.fit(inputs, labels), unfold(crf, layout, strings), inputs, strings
 
 
 @pytest.fixture(scope="module")
@@ -192,3 +193,23 @@ def test_a_saved_recogniser_decodes_alike_without_torch(crf, dev, tmp_path):
     done = subprocess.run([sys.executable, *command], capture_output=True, text=True, check=True)
     assert len(done.stdout.splitlines()) == len(dev.feats)
     assert "torch" not in done.stderr.split()
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"features": "induced", "rounds": 2, "realignments": 1},
+        {"features": "templates", "shifts": (-1, 0), "selection": "relieff", "keep": 60},
+        {"inputs": "posterior", "selection": "relief", "keep": 16},
+    ],
+)
+def test_induced_and_selected_models_are_saved_and_recognise(
+    options, detectors, train, dev, tmp_path
+):
+    model = train_frame_crf(
+        detectors, train.marks, train.feats, settings=FrameCrfSettings(**options)
+    )
+    assert model.scorer.linear.weights.any(axis=1).sum() <= options.get("keep", np.inf)
+    codec = codec_of("AcousticModel")
+    codec.save(tmp_path / "model", model)
+    assert error_rate(codec.load(tmp_path / "model"), dev.words, dev.feats, *LANGUAGE) < 0.1

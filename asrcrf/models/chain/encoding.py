@@ -1,9 +1,9 @@
 """From what a user passes as X to checked rows of numbers."""
 
-from collections.abc import Sequence, Sized
+from collections.abc import Hashable, Sequence, Sized
 from dataclasses import dataclass
 from numbers import Real
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -15,11 +15,27 @@ from asrcrf.models.chain.templates import expand
 _NOT_FINITE = "is NaN, infinite or beyond float32; replace or rescale it"
 
 
+class Encoder(Protocol):
+    """Turns X into rows of `width` columns, which have `names`."""
+
+    @property
+    def width(self) -> int: ...
+
+    @property
+    def names(self) -> Sequence[Hashable]: ...
+
+    def encode(self, sequences: Sequence[Any]) -> Sequences: ...
+
+
 @dataclass(frozen=True)
 class DenseEncoder:
     """Each sequence is an array (frames, width)."""
 
     width: int
+
+    @property
+    def names(self) -> Sequence[int]:
+        return range(self.width)
 
     def encode(self, sequences: Sequence[Any]) -> Sequences:
         bounds = bounds_of(map(len, sequences))
@@ -55,6 +71,10 @@ class SparseEncoder:
     def width(self) -> int:
         return len(self.attributes)
 
+    @property
+    def names(self) -> Sequence[str | None]:
+        return [None, *self.attributes.names]
+
     def encode(self, sequences: Sequence[Any]) -> Sequences:
         if self.templates is not None:
             return expand(self.templates, sequences, self.attributes)
@@ -68,9 +88,6 @@ class SparseEncoder:
             name = ["a feature", *map(repr, self.attributes.names)][encoded.rows.columns[entry]]
             raise InputError(f"{locate(encoded.bounds, row)}: {name} {_NOT_FINITE}")
         return encoded
-
-
-Encoder = DenseEncoder | SparseEncoder
 
 
 def learn_encoder(

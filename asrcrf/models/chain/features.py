@@ -5,7 +5,7 @@
 """
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -89,6 +89,12 @@ class SparseTable:
         rising = (self.first[:-1] <= self.first[1:]).all() and self.first[-1] == len(self.paired)
         if not rising or (self.paired >= self.outcomes).any():
             raise ValueError("a table of features points outside itself")
+
+    @classmethod
+    def of_keys(cls, tier: Tier, outcomes: int, attributes: int, keys: np.ndarray) -> Self:
+        """A weight for each `attribute * outcomes + outcome` of `keys`, which rise."""
+        first = np.searchsorted(keys, np.arange(attributes + 1) * outcomes)
+        return cls(tier, outcomes, first.astype(np.uint32), (keys % outcomes).astype(np.uint32))
 
     def __len__(self) -> int:
         return len(self.paired)

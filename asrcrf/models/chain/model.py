@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from asrcrf.errors import InputError
-from asrcrf.models.chain.encoding import Encoder, SparseEncoder
+from asrcrf.models.chain.encoding import Encoder
 from asrcrf.models.chain.features import Biases
 from asrcrf.models.chain.labels import Tier
 from asrcrf.models.chain.sequences import Sequences
@@ -34,7 +34,7 @@ class ChainModel:
             _require_paths(scores, batch)
             return _split(self._spelling(states), batch)
 
-        return self._each(decode, sequences, list)
+        return self.each(decode, sequences, list)
 
     def n_best(self, sequences: Sequences, n: int) -> list[list[tuple[list[Any], float]]]:
         """Up to `n` labellings of each sequence with their log probabilities, best first."""
@@ -45,33 +45,33 @@ class ChainModel:
             for paths, log_z in zip(n_best_paths(trellis, n), totals, strict=True):
                 yield [(self._spelling(path), min(score - log_z, 0.0)) for path, score in paths]
 
-        return self._each(decode, sequences, lambda: [([], 0.0)])
+        return self.each(decode, sequences, lambda: [([], 0.0)])
 
     def marginals(self, sequences: Sequences) -> list[np.ndarray]:
         def infer(batch: Sequences) -> Iterator[np.ndarray]:
             return _split(self._counts(batch, self.structure.scores(batch, self.weights))[0], batch)
 
-        return self._each(infer, sequences, lambda: np.empty((0, len(self.labels))))
+        return self.each(infer, sequences, lambda: np.empty((0, len(self.labels))))
 
     def pair_marginals(self, sequences: Sequences) -> list[np.ndarray]:
         def infer(batch: Sequences) -> Iterator[np.ndarray]:
             scores = self._scores_with_pairs_by_frame(batch)
             return self._square(self._counts(batch, scores)[Tier.PAIR], batch, 0.0)
 
-        return self._each(infer, sequences, lambda: np.empty((0, *[len(self.labels)] * 2)))
+        return self.each(infer, sequences, lambda: np.empty((0, *[len(self.labels)] * 2)))
 
     def state_scores(self, sequences: Sequences) -> list[np.ndarray]:
         def score(batch: Sequences) -> Iterator[np.ndarray]:
             return _split(_finite(self.structure.scores(batch, self.weights)[Tier.LABEL]), batch)
 
-        return self._each(score, sequences, lambda: np.empty((0, len(self.labels))))
+        return self.each(score, sequences, lambda: np.empty((0, len(self.labels))))
 
     def transition_scores(self, sequences: Sequences) -> list[np.ndarray]:
         def score(batch: Sequences) -> Iterator[np.ndarray]:
             scores = self._scores_with_pairs_by_frame(batch)[Tier.PAIR]
             return self._square(_finite(scores), batch, -np.inf)
 
-        return self._each(score, sequences, lambda: np.empty((0, *[len(self.labels)] * 2)))
+        return self.each(score, sequences, lambda: np.empty((0, *[len(self.labels)] * 2)))
 
     def biases(self) -> np.ndarray:
         """(L + 1, L + 1) pair biases, minus infinity where forbidden. L is the boundary."""
@@ -82,12 +82,17 @@ class ChainModel:
                 matrix[tuple(graph.outcomes[table.tier].T)] = share
         return np.where(graph.allowed, matrix, -np.inf)
 
+    def state_weights(self) -> np.ndarray:
+        """(inputs, L), with zero where there is no feature."""
+        matrix = np.zeros((self.encoder.width, len(self.labels)))
+        for table, share in self.structure.shares(self.weights):
+            if table.tier == Tier.LABEL:
+                matrix[table.features()] = share
+        return matrix
+
     def named_weights(self, tier: Tier) -> dict[Any, float]:
         """The weights that are not zero, by feature (unless a bias) and labels."""
-        inputs: Sequence[Any] = range(self.encoder.width)
-        if isinstance(self.encoder, SparseEncoder):
-            inputs = [None, *self.encoder.attributes.names]
-        names, named = (*self.labels, None), {}
+        inputs, names, named = self.encoder.names, (*self.labels, None), {}
         spelt = [
             tuple(names[label] for label in outcome)
             for outcome in self.structure.graph.outcomes[tier].tolist()
@@ -123,7 +128,7 @@ class ChainModel:
             square[:, allowed.sources, allowed.targets] = rows[1:]
             yield square
 
-    def _each(
+    def each(
         self,
         work: Callable[[Sequences], Iterator[Result]],
         sequences: Sequences,
@@ -147,9 +152,12 @@ def _finite(scores: np.ndarray) -> np.ndarray:
 
 def _require_paths(scores: np.ndarray, batch: Sequences) -> np.ndarray:
     if scores.min() == -np.inf:
-        length = np.diff(batch.bounds)[scores.argmin()]
-        raise InputError(
-            f"the allowed transitions give no labelling of a sequence of length {length}; "
-            "allow more transitions"
-        )
+        raise no_labelling(np.diff(batch.bounds)[scores.argmin()])
     return scores
+
+
+def no_labelling(length: int) -> InputError:
+    return InputError(
+        f"the allowed transitions give no labelling of a sequence of length {length}; "
+        "allow more transitions"
+    )

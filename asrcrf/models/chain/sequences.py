@@ -3,6 +3,7 @@
 import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -25,6 +26,12 @@ class SparseRows:
         first = self.first[rows.start : rows.stop + 1]
         entries = slice(first[0], first[-1])
         return SparseRows(first - first[0], self.columns[entries], self.values[entries])
+
+    def take(self, rows: np.ndarray) -> "SparseRows":
+        lengths = np.diff(self.first)[rows]
+        first = np.append(0, np.cumsum(lengths))
+        entries = np.arange(first[-1]) + np.repeat(self.first[rows] - first[:-1], lengths)
+        return SparseRows(first, self.columns[entries], self.values[entries])
 
 
 Rows = np.ndarray | SparseRows
@@ -53,6 +60,15 @@ class Sequences:
         for first, last in itertools.pairwise([*cuts, len(bounds) - 1]):
             span = slice(int(bounds[first]), int(bounds[last]))
             yield span, Sequences(self.rows[span], bounds[first : last + 1] - span.start)
+
+
+def sparse_matrix(rows: Rows, width: int) -> Any:
+    """The rows as SciPy's CSR array."""
+    from scipy.sparse import csr_array
+
+    if not isinstance(rows, SparseRows):
+        return csr_array(rows)
+    return csr_array((rows.values, rows.columns, rows.first), shape=(len(rows), width))
 
 
 def bounds_of(lengths: Iterator[int]) -> np.ndarray:

@@ -59,11 +59,14 @@ def _of_frame_crf(folder: Path) -> Mapping[str, Iterable[Weight]]:
     inputs, matrix = scorer.detectors.column_names("linear"), scorer.linear.weights
     if scorer.form == "klt":  # Principal components mean nothing to a reader, but their inputs do.
         matrix = scorer.detectors.klt.weights @ matrix
+    if scorer.tests:
+        tests = scorer.tests.tests
+        inputs = [" & ".join(f"{inputs[c]} at {shift:+}" for c, shift in test) for test in tests]
     lists: dict[str, list[Weight]] = {}
     for observed, row in zip(inputs, matrix.tolist(), strict=True):
         kind = "phone" if observed.startswith(f"{PHONE_CLASS}=") else "attribute"
-        names = (f"{observed} → {state}" for state in states)
-        lists.setdefault(f"{kind} detector → state", []).extend(zip(names, row, strict=True))
+        named = ((f"{observed} → {state}", w) for state, w in zip(states, row, strict=True) if w)
+        lists.setdefault(f"{kind} detector → state", []).extend(named)
     return lists
 
 

@@ -1,6 +1,6 @@
 """Dynamic programmes on a chain: one state at each frame, and one arc between frames."""
 
-from asrcrf.search.chain.paths import best_paths, n_best_paths
+from asrcrf.search.chain.paths import best_paths, n_best_paths, ranked_paths
 from asrcrf.search.chain.sums import Posteriors, forward_backward
 from asrcrf.search.chain.trellis import Arcs, ScoreOverflowError, Trellis
 
@@ -12,4 +12,5 @@ __all__ = [
     "best_paths",
     "forward_backward",
     "n_best_paths",
+    "ranked_paths",
 ]

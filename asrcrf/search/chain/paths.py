@@ -23,11 +23,13 @@ def best_paths(trellis: Trellis) -> tuple[np.ndarray, np.ndarray]:
 
 def n_best_paths(trellis: Trellis, n: int) -> list[list[tuple[np.ndarray, float]]]:
     """For each sequence, the states and score of up to `n` paths, best first."""
-    best = _prefix_scores(trellis)
-    return [
-        list(itertools.islice(_ranked_paths(trellis, best, start, end), n))
-        for start, end in itertools.pairwise(trellis.bounds.tolist())
-    ]
+    return [list(itertools.islice(paths, n)) for paths in ranked_paths(trellis)]
+
+
+def ranked_paths(trellis: Trellis) -> list[Iterator[tuple[np.ndarray, float]]]:
+    """As `n_best_paths`, but each next path is found only when it is asked for."""
+    best, spans = _prefix_scores(trellis), itertools.pairwise(trellis.bounds.tolist())
+    return [_ranked_paths(trellis, best, start, end) for start, end in spans]
 
 
 def _ranked_paths(

@@ -7,28 +7,32 @@ from typing import Any
 import numpy as np
 
 from asrcrf.errors import InputError
-from asrcrf.models.chain.encoding import DenseEncoder, Encoder, SparseEncoder
+from asrcrf.models.chain.conjunctions import ConjunctionEncoder
+from asrcrf.models.chain.encoding import Encoder, SparseEncoder
 from asrcrf.models.chain.features import Biases, DenseTable, SparseTable, Table
-from asrcrf.models.chain.labels import Tier
+from asrcrf.models.chain.labels import LabelGraph, Tier
 from asrcrf.models.chain.model import ChainModel
-from asrcrf.models.chain.sequences import Sequences, SparseRows
+from asrcrf.models.chain.sequences import SparseRows
 from asrcrf.models.chain.structure import Structure
-from asrcrf.training.chain.graphs import label_graph
+from asrcrf.training.chain.graphs import Labelled, label_graph
+from asrcrf.training.chain.relief import ranked_inputs
 from asrcrf.training.chain.settings import Settings
 
 MAX_WEIGHTS = 1 << 27
 
 
-def design(
-    settings: Settings,
-    encoder: Encoder,
-    sequences: Sequences,
-    labels: Sequence[Hashable],
-    truth: np.ndarray,
-) -> Structure:
+def design(settings: Settings, data: Labelled, graph: LabelGraph | None = None) -> Structure:
+    """Without a first-order `graph`, the settings choose one."""
+    labels, truth, encoder, sequences = data
     inputs, biased = _wishes(settings, encoder)
     order = 2 if Tier.TRIPLE in (*inputs, *biased) else 1
-    graph = label_graph(labels, truth, sequences.bounds, settings.transitions, order)
+    if graph is None:
+        graph = label_graph(labels, truth, sequences.bounds, settings.transitions, order)
+    elif order == 2:
+        raise InputError("this CRF is of order 1, and takes no features of three labels")
+    if settings.selection != "none":
+        ranked = np.array([*ranked_inputs(data, settings.selection, settings.random_state)], int)
+        inputs = {tier: _first_of(mask, ranked, settings.keep) for tier, mask in inputs.items()}
     bounds = np.unique(sequences.bounds)
     seen = graph.path_outcomes(graph.path(truth, bounds), bounds)
     tables: list[Table] = []
@@ -68,11 +72,15 @@ def _wishes(settings: Settings, encoder: Encoder) -> tuple[dict[Tier, np.ndarray
     return inputs, [tier for tier in biased if biased[tier]]
 
 
+def _first_of(mask: np.ndarray, ranked: np.ndarray, count: int) -> np.ndarray:
+    return np.isin(np.arange(len(mask)), ranked[mask[ranked]][:count])
+
+
 def _mask(choice: Any, encoder: Encoder) -> np.ndarray:
     if choice is True:
         return np.ones(encoder.width, bool)
     choices = tuple(choice) if np.iterable(choice) and not isinstance(choice, str) else (choice,)
-    if isinstance(encoder, DenseEncoder):
+    if not isinstance(encoder, SparseEncoder):
         if wrong := [column for column in choices if column not in range(encoder.width)]:
             raise InputError(f"{wrong[0]!r} is not a column; they are 0 to {encoder.width - 1}")
         return np.isin(np.arange(encoder.width), choices)
@@ -102,8 +110,7 @@ def _sparse_table(
     else:
         keys, counts = np.unique(attribute * outcomes + outcome[counted], return_counts=True)
         keys = keys[counts >= settings.min_count]
-    first = np.searchsorted(keys, np.arange(len(chosen) + 1) * outcomes)
-    return SparseTable(tier, outcomes, first.astype(np.uint32), (keys % outcomes).astype(np.uint32))
+    return SparseTable.of_keys(tier, outcomes, len(chosen), keys)
 
 
 def _require_room(weights: int) -> None:
@@ -120,6 +127,9 @@ def carried_weights(
     """Give each feature its weight in `old`, matched by names, or zero if it is new."""
     if isinstance(old.encoder, SparseEncoder) and isinstance(encoder, SparseEncoder):
         columns = np.append(0, encoder.attributes.columns(old.encoder.attributes.names))
+    elif isinstance(old.encoder, ConjunctionEncoder):
+        column_of = dict(zip(encoder.names, count()))
+        columns = np.array([column_of.get(name, -1) for name in old.encoder.names], np.int64)
     elif old.encoder == encoder:
         columns = np.arange(encoder.width)
     else:

@@ -1,68 +1,43 @@
 """From settings and labelled sequences to a trained model."""
 
 import logging
-from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
 from asrcrf.errors import InputError
-from asrcrf.models.chain.encoding import learn_encoder
 from asrcrf.models.chain.model import ChainModel
-from asrcrf.models.chain.templates import template_lines
-from asrcrf.training.chain.design import carried_weights, design
-from asrcrf.training.chain.graphs import encode_labels
+from asrcrf.models.chain.structure import Structure
+from asrcrf.training.chain.design import carried_weights
+from asrcrf.training.chain.graphs import Labelled
 from asrcrf.training.chain.likelihood import Likelihood
 from asrcrf.training.chain.scaling import scaling_iterates
 from asrcrf.training.chain.settings import Settings
-from asrcrf.training.chain.stochastic import stochastic_iterates
+from asrcrf.training.chain.stochastic import adam_iterates, stochastic_iterates
 from asrcrf.training.optimisers import Minimum, Stop, Stopping, conjugate_gradient, descend, lbfgs
 
 log = logging.getLogger(__name__)
 
 MIXED_CG_SWITCH = 20
-MOST_ITERATIONS = 10_000  # When no limit is given.
 
 
 def fit_model(
-    settings: Settings,
-    observations: Sequence[Any],
-    labellings: Sequence[Any],
-    earlier: ChainModel | None,
+    settings: Settings, data: Labelled, structure: Structure, earlier: ChainModel | None
 ) -> tuple[ChainModel, Minimum]:
-    require_same_lengths(observations, labellings)
-    if not any(map(len, observations)):
-        raise InputError("there is nothing to train on: no sequence has an item")
-    labels, truth = encode_labels(labellings)
-    templates = None if settings.templates is None else tuple(template_lines(settings.templates))
-    encoder, sequences = learn_encoder(observations, templates)
-    structure = design(settings, encoder, sequences, labels, truth)
+    labels, truth, encoder, sequences = data
     log.info("%d items, %d labels, %d weights", len(truth), len(labels), len(structure))
     if earlier is None:
         start = np.zeros(len(structure))
     else:
         start = carried_weights(earlier, labels, encoder, structure)
-    minimum = _minimise(settings, Likelihood(structure, sequences, truth, settings.l2), start)
+    minimum = minimise(settings, Likelihood(structure, sequences, truth, settings.l2), start)
     stuck = minimum.loss == minimum.losses[0] and minimum.stop != Stop.GRADIENT
     if stuck and earlier is None and settings.max_iterations != 0:
         raise InputError("no step lowers the loss; scale the features to a size near 1")
     return ChainModel(labels, encoder, structure, minimum.weights), minimum
 
 
-def require_same_lengths(observations: Sequence[Any], labellings: Sequence[Any]) -> None:
-    if len(observations) != len(labellings):
-        raise InputError(f"X has {len(observations)} sequences, but y has {len(labellings)}")
-    for number, (items, labels) in enumerate(zip(observations, labellings, strict=True)):
-        if len(items) != len(labels):
-            raise InputError(
-                f"sequence {number} has {len(items)} items but {len(labels)} labels; "
-                "give one label for each item"
-            )
-
-
-def _minimise(settings: Settings, loss: Likelihood, start: np.ndarray) -> Minimum:
-    limit = MOST_ITERATIONS if settings.max_iterations is None else settings.max_iterations
-    stopping = Stopping(limit, settings.tolerance)
+def minimise(settings: Settings, loss: Likelihood, start: np.ndarray) -> Minimum:
+    stopping = Stopping(settings.iteration_limit, settings.tolerance)
     match settings.method:
         case "lbfgs" | "owlqn":
             return lbfgs(loss, start, stopping, l1=settings.l1)
@@ -78,5 +53,8 @@ def _minimise(settings: Settings, loss: Likelihood, start: np.ndarray) -> Minimu
             )
         case "gis":
             return descend(scaling_iterates(loss, start), stopping)
+        case "adam":
+            points = adam_iterates(loss, start, settings.learning_rate, settings.random_state)
+            return descend(points, stopping)
         case "sgd":
             return descend(stochastic_iterates(loss, start, settings.random_state), stopping)

@@ -2,16 +2,46 @@
 
 from collections.abc import Hashable, Sequence
 from itertools import chain, count
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from asrcrf.errors import InputError
+from asrcrf.models.chain.encoding import Encoder
 from asrcrf.models.chain.labels import FirstOrder, LabelGraph, SecondOrder, previous_labels
-from asrcrf.models.chain.sequences import locate
+from asrcrf.models.chain.sequences import Sequences, locate
 
 MAX_LABELS = 4096
 MAX_TRIPLES = 1 << 22
+
+
+class Labelled(NamedTuple):
+    """Training data. `truth` has each frame's index among `labels`."""
+
+    labels: tuple[Hashable, ...]
+    truth: np.ndarray
+    encoder: Encoder
+    sequences: Sequences
+
+
+def checked_labels(
+    observations: Sequence[Any], labellings: Sequence[Any]
+) -> tuple[tuple[Hashable, ...], np.ndarray]:
+    require_same_lengths(observations, labellings)
+    if not any(map(len, observations)):
+        raise InputError("there is nothing to train on: no sequence has an item")
+    return encode_labels(labellings)
+
+
+def require_same_lengths(observations: Sequence[Any], labellings: Sequence[Any]) -> None:
+    if len(observations) != len(labellings):
+        raise InputError(f"X has {len(observations)} sequences, but y has {len(labellings)}")
+    for number, (items, labels) in enumerate(zip(observations, labellings, strict=True)):
+        if len(items) != len(labels):
+            raise InputError(
+                f"sequence {number} has {len(items)} items but {len(labels)} labels; "
+                "give one label for each item"
+            )
 
 
 def encode_labels(labellings: Sequence[Any]) -> tuple[tuple[Hashable, ...], np.ndarray]:

@@ -1,6 +1,7 @@
 """The training objective: summed -log p(labels | observations) + l2 * |w|^2."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +12,7 @@ from asrcrf.models.chain.labels import Path
 from asrcrf.models.chain.sequences import Sequences
 from asrcrf.models.chain.structure import Structure
 from asrcrf.parallel import map_in_order
-from asrcrf.search.chain import ScoreOverflowError, Trellis, forward_backward
+from asrcrf.search.chain import Posteriors, ScoreOverflowError, Trellis, forward_backward
 
 _MAX_SHARDS = 32
 
@@ -25,18 +26,6 @@ def labelled_batches(
     structure: Structure, truth: np.ndarray, pieces: Iterator[tuple[slice, Sequences]]
 ) -> list[Batch]:
     return [Batch(part, structure.graph.path(truth[span], part.bounds)) for span, part in pieces]
-
-
-def residuals(structure: Structure, trellis: Trellis, path: Path) -> tuple[float, list[np.ndarray]]:
-    """-log p of the reference, and each tier's expected counts minus the reference's."""
-    log_z, states, arcs = forward_backward(trellis)
-    losses = log_z - trellis.path_scores(*path)
-    if not losses.sum() < np.inf:
-        raise ScoreOverflowError
-    # The reference is one of the paths summed, so only rounding can make its loss negative.
-    assert (losses >= -1e-6 * (1 + np.abs(log_z))).all()
-    _add_path(path, -1.0, states, arcs)
-    return float(losses.clip(min=0).sum()), structure.graph.counts(states, arcs, trellis.bounds)
 
 
 @kernel
@@ -64,17 +53,34 @@ class Likelihood:
         self._shards = [batches[first::shards] for first in range(shards)]
 
     def __call__(self, weights: np.ndarray) -> tuple[float, np.ndarray]:
-        def add(batch: Batch, totals: np.ndarray) -> float:
-            trellis = self.structure.trellis(batch.sequences, weights)
-            loss, counts = residuals(self.structure, trellis, batch.reference)
-            self.structure.accumulate(batch.sequences, counts, totals)
-            return loss
-
         try:
-            loss, gradient = self._sum(add, 2 * self.l2 * weights)
+            loss, gradient = self._sum(partial(self.add_gradient, weights), 2 * self.l2 * weights)
         except ScoreOverflowError:
             return np.inf, np.zeros_like(weights)
         return loss + self.l2 * float(weights @ weights), gradient
+
+    def add_gradient(self, weights: np.ndarray, batch: Batch, totals: np.ndarray) -> float:
+        """Add one batch's gradient to `totals`, and return its loss. Neither has the penalty."""
+        trellis = self.structure.trellis(batch.sequences, weights)
+        loss, counts = self.residuals(trellis, batch.reference)
+        self.structure.accumulate(batch.sequences, counts, totals)
+        return loss
+
+    def residuals(self, trellis: Trellis, path: Path) -> tuple[float, list[np.ndarray]]:
+        """-log p of the reference, and each tier's expected counts minus the reference's."""
+        log_z, states, arcs = posteriors = forward_backward(trellis)
+        losses = log_z - self._subtract_reference(trellis, path, posteriors)
+        if not losses.sum() < np.inf:
+            raise ScoreOverflowError
+        # The reference is among the paths summed, so only rounding can make its loss negative.
+        assert (losses >= -1e-6 * (1 + np.abs(log_z))).all()
+        counts = self.structure.graph.counts(states, arcs, trellis.bounds)
+        return float(losses.clip(min=0).sum()), counts
+
+    def _subtract_reference(self, trellis: Trellis, path: Path, counts: Posteriors) -> np.ndarray:
+        """Take its states and arcs from `counts`, and return its score in each sequence."""
+        _add_path(path, -1.0, counts.states, counts.arcs)
+        return trellis.path_scores(*path)
 
     def observed(self) -> np.ndarray:
         """Each feature's total over the references."""

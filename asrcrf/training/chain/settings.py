@@ -9,12 +9,22 @@ from asrcrf.errors import InputError, unknown
 from asrcrf.training.parameters import Parameters
 
 Optimizer = Literal[
-    "lbfgs", "preconditioned-lbfgs", "owlqn", "cg", "preconditioned-cg", "mixed-cg", "gis", "sgd"
+    "lbfgs",
+    "preconditioned-lbfgs",
+    "owlqn",
+    "cg",
+    "preconditioned-cg",
+    "mixed-cg",
+    "gis",
+    "sgd",
+    "adam",
 ]
 Restriction = Literal["all", "seen", "seen-triples"]
+Selection = Literal["none", "relief", "relieff"]
 # All inputs, none, some columns of arrays, or the attributes whose names have some prefixes.
 Inputs = bool | Sequence[int] | Sequence[str]
 
+MOST_ITERATIONS = 10_000  # When no limit is given.
 # By name, in lower case and without punctuation.
 _OPTIMIZERS: dict[str, Optimizer] = {
     **{name.replace("-", ""): name for name in get_args(Optimizer)},
@@ -33,6 +43,7 @@ class Settings(Parameters):
     optimizer: str = "lbfgs"
     max_iterations: int | None = 100
     tolerance: float = 1e-5
+    learning_rate: float = 0.03
     order: int = 1
     transitions: Restriction | Collection[tuple[Hashable, Hashable]] = "all"
     boundary_biases: bool = False
@@ -42,6 +53,8 @@ class Settings(Parameters):
     templates: str | Sequence[str] | None = None
     all_possible_states: bool = False
     min_count: int = 1
+    selection: Selection = "none"
+    keep: int = 100
     warm_start: bool = False
     random_state: int | None = 0
 
@@ -52,8 +65,17 @@ class Settings(Parameters):
             return method
         raise InputError(unknown("optimizer", str(self.optimizer), get_args(Optimizer)))
 
+    @property
+    def iteration_limit(self) -> int:
+        return MOST_ITERATIONS if self.max_iterations is None else self.max_iterations
+
+    @property
+    def has_default_features(self) -> bool:
+        chosen = (self.state_features, self.transition_features, self.triple_features)
+        return list(map(repr, chosen)) == ["True", "False", "False"]
+
     def _check(self) -> None:
-        self._require_numbers("l1", "l2", "tolerance")
+        self._require_numbers("l1", "l2", "tolerance", "learning_rate")
         given = (
             name for name in ("max_iterations", "random_state") if vars(self)[name] is not None
         )
@@ -64,6 +86,8 @@ class Settings(Parameters):
             raise InputError(f"{self.optimizer} cannot apply an L1 penalty; use owlqn, or l1=0")
         if isinstance(self.transitions, str) and self.transitions not in get_args(Restriction):
             raise InputError(unknown("transitions", self.transitions, get_args(Restriction)))
-        chosen = (self.state_features, self.transition_features, self.triple_features)
-        if self.templates is not None and list(map(repr, chosen)) != ["True", "False", "False"]:
+        if self.selection not in get_args(Selection):
+            raise InputError(unknown("selection", str(self.selection), get_args(Selection)))
+        self._require_counts("keep", least=1)
+        if self.templates is not None and not self.has_default_features:
             raise InputError("templates choose the features; leave the *_features parameters unset")

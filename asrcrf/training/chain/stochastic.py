@@ -1,17 +1,46 @@
-"""Averaged stochastic gradient descent: a step for each sequence, with its share of the penalty."""
+"""Averaged SGD and Adam: a step for each sequence or two, with their share of the penalty."""
 
 import itertools
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from asrcrf.models.chain.structure import Structure
+from asrcrf.parallel import runs_of, sum_in_order
 from asrcrf.search.chain import ScoreOverflowError
-from asrcrf.training.chain.likelihood import Batch, Likelihood, labelled_batches, residuals
+from asrcrf.training.chain.likelihood import Batch, Likelihood, labelled_batches
 from asrcrf.training.optimisers import Point
+from asrcrf.training.optimisers.adam import Adam
 
-_TRIAL_SEQUENCES = 200
+_TRIAL_SEQUENCES, _ADAM_SEQUENCES = 200, 2
 _RATES = 4.0 ** np.arange(0, -40, -1)
+
+
+def adam_iterates(
+    likelihood: Likelihood, weights: np.ndarray, rate: float, seed: int | None
+) -> Iterator[Point]:
+    """Yield the averaged weights after each epoch. To spare a second pass, their loss and gradient
+    are the sums over the epoch's steps.
+    """
+    pieces, random = likelihood.sequences.batches(1), np.random.default_rng(seed)
+    examples, adam = (
+        labelled_batches(likelihood.structure, likelihood.truth, pieces),
+        Adam(weights, rate),
+    )
+    l2 = likelihood.l2 / len(examples)
+
+    def measure(number: int) -> tuple[float, np.ndarray]:
+        gradient = 2 * l2 * adam.weights
+        loss = likelihood.add_gradient(adam.weights, examples[number], gradient)
+        return loss + l2 * float(adam.weights @ adam.weights), gradient
+
+    yield Point(weights, *likelihood(weights))
+    while True:
+        total, gradients = 0.0, np.zeros_like(weights)
+        for numbers in runs_of(_ADAM_SEQUENCES, random.permutation(len(examples)).tolist()):
+            loss, gradient = sum_in_order(measure, numbers)
+            adam.step(gradient)
+            total, gradients = total + loss, gradients + gradient
+        yield Point(adam.average.copy(), total, gradients)
 
 
 def stochastic_iterates(
@@ -28,26 +57,27 @@ def stochastic_iterates(
     yield Point(weights, *likelihood(weights))
     # Past this rate, the penalty alone would undo an epoch's work within the epoch.
     rates = _RATES / max(1.0, likelihood.l2 / 4)
-    rate = _best_rate(structure, shuffled()[:_TRIAL_SEQUENCES], weights, decay, rates)
+    rate = _best_rate(likelihood, shuffled()[:_TRIAL_SEQUENCES], weights, decay, rates)
     average = weights
     for epoch in itertools.count(1):
-        weights, mean = _epoch(structure, shuffled(), weights, decay, rate / epoch**0.5)
+        weights, mean = _epoch(likelihood, shuffled(), weights, decay, rate / epoch**0.5)
         average = average + (mean - average) * (4 / (epoch + 3))
         yield Point(average, *likelihood(average))
 
 
 def _epoch(
-    structure: Structure, examples: Sequence[Batch], start: np.ndarray, decay: float, rate: float
+    likelihood: Likelihood, examples: Sequence[Batch], start: np.ndarray, decay: float, rate: float
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return the last weights and the mean of all.
 
     A step touches only its own features, because the weights are kept as `scale * vector`, and
     their running sum as `scales * vector - surplus`.
     """
+    structure = likelihood.structure
     vector, surplus, scale, scales = start.copy(), np.zeros_like(start), 1.0, 0.0
     for part, reference in examples:
         scores = [scale * tier for tier in structure.scores(part, vector)]
-        _, counts = residuals(structure, structure.graph.trellis(scores, part.bounds), reference)
+        _, counts = likelihood.residuals(structure.graph.trellis(scores, part.bounds), reference)
         structure.accumulate(part, [-rate / scale * tier for tier in counts], vector)
         structure.accumulate(part, [-rate / scale * scales * tier for tier in counts], surplus)
         scale /= 1 + rate * decay
@@ -57,13 +87,13 @@ def _epoch(
 
 @np.errstate(over="ignore", invalid="ignore")  # The trellis reports an overflow.
 def _best_rate(
-    structure: Structure, sample: list[Batch], start: np.ndarray, decay: float, rates: np.ndarray
+    likelihood: Likelihood, sample: list[Batch], start: np.ndarray, decay: float, rates: np.ndarray
 ) -> float:
     """Go down `rates` until a pass over `sample` helps, and a smaller rate helps no more."""
 
     def loss(weights: np.ndarray) -> float:
         losses = (
-            residuals(structure, structure.trellis(part, weights), reference)[0]
+            likelihood.residuals(likelihood.structure.trellis(part, weights), reference)[0]
             for part, reference in sample
         )
         return sum(losses) + decay * len(sample) / 2 * float(weights @ weights)
@@ -71,7 +101,7 @@ def _best_rate(
     best_rate, best = None, loss(start)
     for rate in rates.tolist():
         try:
-            reached = loss(_epoch(structure, sample, start, decay, rate)[1])
+            reached = loss(_epoch(likelihood, sample, start, decay, rate)[1])
         except ScoreOverflowError:
             continue
         if reached < best:

@@ -7,8 +7,10 @@ import numpy as np
 
 from asrcrf.errors import InputError
 from asrcrf.models.chain.attributes import Attributes
+from asrcrf.models.chain.conjunctions import ConjunctionEncoder, Conjunctions
 from asrcrf.models.chain.encoding import DenseEncoder, Encoder, SparseEncoder
 from asrcrf.models.chain.features import Biases, DenseTable, SparseTable, Table
+from asrcrf.models.chain.kernels import KernelEncoder
 from asrcrf.models.chain.labels import FirstOrder, LabelGraph, SecondOrder, Tier
 from asrcrf.models.chain.model import ChainModel
 from asrcrf.models.chain.structure import Structure
@@ -38,10 +40,7 @@ def pack(model: ChainModel) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
     graph, encoder = model.structure.graph, model.encoder
     settings = {"labels": plain(model.labels), "tiers": [t.tier for t in model.structure.tables]}
     arrays = {"weights": model.weights, "allowed": graph.allowed}
-    if isinstance(encoder, DenseEncoder):
-        settings["width"] = encoder.width
-    else:
-        settings |= {"templates": encoder.templates, "attributes": encoder.attributes.names}
+    _pack_encoder(encoder, settings, arrays)
     if isinstance(graph, SecondOrder):
         arrays["triples"] = graph.triples
     for place, table in enumerate(model.structure.tables):
@@ -57,12 +56,7 @@ def unpack(settings: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> Cha
     labels, allowed = frozen(settings["labels"]), arrays["allowed"].astype(bool)
     _require(allowed.shape == (len(labels) + 1,) * 2, "labels")
     graph = SecondOrder(allowed, arrays["triples"]) if "triples" in arrays else FirstOrder(allowed)
-    encoder: Encoder
-    if "width" in settings:
-        encoder = DenseEncoder(settings["width"])
-    else:
-        _require(len(set(settings["attributes"])) == len(settings["attributes"]), "attributes")
-        encoder = SparseEncoder(Attributes(settings["attributes"]), frozen(settings["templates"]))
+    encoder = _unpack_encoder(settings, arrays)
     tables = (
         _table(Tier(tier), place, arrays, graph, encoder)
         for place, tier in enumerate(settings["tiers"])
@@ -72,10 +66,37 @@ def unpack(settings: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> Cha
     return ChainModel(labels, encoder, structure, weights)
 
 
+def _pack_encoder(encoder: Encoder, settings: dict[str, Any], arrays: dict[str, Any]) -> None:
+    match encoder:
+        case DenseEncoder():
+            settings["width"] = encoder.width
+        case SparseEncoder():
+            settings |= {"templates": encoder.templates, "attributes": encoder.attributes.names}
+        case KernelEncoder():
+            arrays |= vars(encoder)
+        case ConjunctionEncoder():
+            _pack_encoder(encoder.base, settings, arrays)
+            arrays["tests"] = encoder.conjunctions.to_array()
+
+
+def _unpack_encoder(settings: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> Encoder:
+    if "centres" in arrays:
+        return KernelEncoder(arrays["centres"], arrays["scales"], arrays["basis"])
+    base: Encoder
+    if "width" in settings:
+        base = DenseEncoder(settings["width"])
+    else:
+        _require(len(set(settings["attributes"])) == len(settings["attributes"]), "attributes")
+        base = SparseEncoder(Attributes(settings["attributes"]), frozen(settings["templates"]))
+    if "tests" in arrays:
+        return ConjunctionEncoder(base, Conjunctions.of_array(base.width, arrays["tests"]))
+    return base
+
+
 def _table(
     tier: Tier, place: int, arrays: Mapping[str, np.ndarray], graph: LabelGraph, encoder: Encoder
 ) -> Table:
-    outcomes, dense = len(graph.outcomes[tier]), isinstance(encoder, DenseEncoder)
+    outcomes, dense = len(graph.outcomes[tier]), isinstance(encoder, DenseEncoder | KernelEncoder)
     if (columns := arrays.get(f"columns{place}")) is not None:
         _require(dense and bool(((columns >= 0) & (columns < encoder.width)).all()), "columns")
         return DenseTable(tier, outcomes, columns)

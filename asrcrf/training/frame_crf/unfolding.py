@@ -11,11 +11,12 @@ edge of the utterance. Every labelling keeps its score:
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import product
+from itertools import compress, product
 from typing import NamedTuple, cast
 
 import numpy as np
 
+from asrcrf.models.chain.conjunctions import ConjunctionEncoder, Conjunctions
 from asrcrf.models.detectors import Affine
 from asrcrf.search.arcs import NONE
 from asrcrf.search.phone_bigram import estimate_bigram
@@ -32,6 +33,7 @@ class Unfolded(NamedTuple):
     transitions: np.ndarray
     phone_bigram: np.ndarray
     column_labels: np.ndarray
+    tests: Conjunctions | None  # If there are any, they are the CRF's inputs.
 
 
 @dataclass(frozen=True)
@@ -60,9 +62,9 @@ class Layout:
         return [*loops, *steps, *product(ends, starts)][:-1]
 
 
-def unfold(crf: ChainCRF, layout: Layout, width: int, strings: Sequence[np.ndarray]) -> Unfolded:
-    """`crf` has `width` inputs, and was trained on these strings of phone numbers."""
-    weights = _Weights(crf, layout.edge, width)
+def unfold(crf: ChainCRF, layout: Layout, strings: Sequence[np.ndarray]) -> Unfolded:
+    """`crf` was trained on these strings of phone numbers."""
+    weights = _Weights(crf, layout.edge)
     hmms, before, label, right = _structure(layout, weights.has_observed, weights.has_triples)
     source, target = hmms.transitions.T
     hmm, enters, exits = hmms.transition_hmm, source == NONE, target == NONE
@@ -83,14 +85,19 @@ def unfold(crf: ChainCRF, layout: Layout, width: int, strings: Sequence[np.ndarr
     columns = weights.states[:, label[readers]]
     if weights.has_observed:
         columns[: len(weights.observed)] += weights.observed[:, before[readers], label[readers]]
+    encoder, tests = crf.model_.encoder, None
+    if isinstance(encoder, ConjunctionEncoder):
+        used = columns.any(axis=1)
+        kept = list(compress(encoder.conjunctions.tests, used))
+        tests, columns = Conjunctions(encoder.base.width, kept), columns[used]
     linear = Affine.checked(columns, np.zeros(len(readers)))
-    return Unfolded(hmms, linear, transitions, bigram, label[readers])
+    return Unfolded(hmms, linear, transitions, bigram, label[readers], tests)
 
 
 class _Weights:
     """A CRF's weights as arrays over all labels. Those that it never saw have weights of zero."""
 
-    def __init__(self, crf: ChainCRF, edge: int, width: int) -> None:
+    def __init__(self, crf: ChainCRF, edge: int) -> None:
         def table(named: dict, *shape: int) -> np.ndarray:
             array = np.zeros(shape)
             for key, weight in named.items():
@@ -101,7 +108,8 @@ class _Weights:
         pairs, seen, size = crf.transition_features_, np.array(crf.classes_), edge + 1
         observed = max((cast(int, key[0]) + 1 for key in pairs if len(key) == 3), default=0)
         self.has_observed, self.has_triples = observed > 0, crf.order == 2
-        self.states = table(crf.state_features_, width, size)
+        self.states = np.zeros((crf.model_.encoder.width, size))
+        self.states[:, seen] = crf.state_weights_
         self.pairs = table(pairs, size, size)
         self.pairs[edge, seen], self.pairs[seen, edge] = np.nan_to_num(
             [crf.start_weights_, crf.end_weights_], neginf=0

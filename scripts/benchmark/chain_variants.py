@@ -1,0 +1,48 @@
+"""The latent-dynamic and kernel chains, and ReliefF, on seeded synthetic data on one core."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import pycrfsuite
+from sklearn.kernel_approximation import Nystroem
+from skrebate import ReliefF
+
+from asrcrf import ChainCRF, KernelCRF, LatentCRF, relief_scores
+from scripts.benchmark.chain import dense_data
+from scripts.benchmark.timing import Row, least_cpu
+
+CENTRES, ITERATIONS = 200, 20
+
+
+def measure(shared: Path) -> Iterator[Row]:
+    X, y = dense_data(sequences=30, labels=20, inputs=39)
+    kernel = KernelCRF(centres=CENTRES, placement="frames", max_iterations=ITERATIONS)
+
+    def peer_kernel() -> None:
+        mapping = Nystroem(gamma=kernel.gamma / 39, n_components=CENTRES, random_state=0)
+        mapping.fit(np.concatenate(X))
+        settings = {"c2": kernel.l2, "max_iterations": ITERATIONS, "feature.minfreq": -1e30}
+        trainer = pycrfsuite.Trainer(params=settings, verbose=False)
+        names = [str(column) for column in range(CENTRES)]
+        for frames, labels in zip(X, y, strict=True):
+            rows = mapping.transform(frames).tolist()
+            trainer.append([dict(zip(names, row, strict=True)) for row in rows], labels)
+        trainer.train("")
+
+    ours, theirs = least_cpu(lambda: kernel.fit(X, y)), least_cpu(peer_kernel, 1)
+    yield f"KernelCRF.fit, {CENTRES} centres", ours, "Nystroem and python-crfsuite", theirs
+
+    # The baseline has as many states and iterations, but is told the state of each frame.
+    latent, plain = (
+        LatentCRF(max_iterations=ITERATIONS),
+        ChainCRF(max_iterations=ITERATIONS * 5 // 4),
+    )
+    states = [[(label, t % 3) for t, label in enumerate(labels)] for labels in y]
+    ours, theirs = least_cpu(lambda: latent.fit(X, y)), least_cpu(lambda: plain.fit(X, states))
+    yield "LatentCRF.fit, 20 labels of 3 states", ours, "ChainCRF, 60 labels", theirs
+
+    frames, labels = np.concatenate(X)[::9], np.unique(y, return_inverse=True)[1].ravel()[::9] % 5
+    ours = least_cpu(lambda: relief_scores(frames[:, None], labels[:, None]))
+    theirs = least_cpu(lambda: ReliefF(n_neighbors=10).fit(frames, labels), 1)
+    yield "ReliefF, 1,000 frames, 39 inputs, 5 labels", ours, "skrebate", theirs
