@@ -108,6 +108,7 @@ class Extent(NamedTuple):
     start: int
     stop: int
     clipped: bool
+    is_blank: bool = False  # Its samples were decoded, and all are 0.
 
     @property
     def length(self) -> int:
@@ -223,7 +224,7 @@ def _cut(group: Sequence[Utterance], channel: int | None) -> dict[str, Audio]:
         raise InputError(f"utterance {utterance.id}: {error}") from None
     cuts = {}
     for utterance in group:
-        rate, column, start, stop, _ = extents[utterance.id]
+        rate, column, start, stop, *_ = extents[utterance.id]
         audio = Audio(np.ascontiguousarray(samples[start - offset : stop - offset, column]), rate)
         cuts[utterance.id] = resample(audio, utterance.rate or rate)
     return cuts
@@ -244,13 +245,17 @@ def _survey(
     for group in groups:
         with noting_faults(group[0]), _open(group[0]) as reader:
             if decode:
-                reader.read(0, reader.length)
+                samples = reader.read(0, reader.length)
             else:
                 reader.check_end()
             for utterance in group:
-                column = 0  # Any channel will do for finding the utterance's other faults.
+                column = None
                 with noting_faults(utterance):
                     column = _channel(utterance, reader, channel)
                 with noting_faults(utterance):
-                    extents[utterance.id] = _locate(utterance, reader, column)
+                    extent = _locate(utterance, reader, column or 0)  # Any will show other faults.
+                    if decode and column is not None:
+                        own = samples[extent.start : extent.stop, column]
+                        extent = extent._replace(is_blank=not own.any())
+                    extents[utterance.id] = extent
     return extents, problems

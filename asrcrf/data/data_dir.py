@@ -57,7 +57,9 @@ def read_data_dir(path: Path | str) -> Corpus:
 def survey_data_dir(folder: Path) -> Survey:
     """As `read_data_dir`, but go on past every fault of a table."""
     if not (folder / "wav.scp").is_file():
-        reason = "it has no wav.scp" if folder.is_dir() else "there is no such folder"
+        reason = "there is no such folder"
+        if folder.is_dir():
+            reason = "it has no wav.scp; `asrcrf import-folder` makes one from recordings"
         raise InputError(f"{folder} is not a Kaldi data directory: {reason}")
     problems: list[str] = []
     tables = {}

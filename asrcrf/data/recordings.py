@@ -80,6 +80,11 @@ def _load(utterances: Sequence[Utterance], channel: int | None) -> Iterator[tupl
         segment = utterance.segment
         if segment and segment.end and segment.end - segment.start > audio.duration + _ROUNDING:
             logger.warning("segment %s is clipped to the end of its recording", utterance.id)
+        if utterance.words and not audio.samples.any():  # With no id, it is shown only once.
+            logger.warning(
+                "some utterances have words, but all their samples are 0; check the channel "
+                "(`asrcrf validate` lists them)"
+            )
         yield utterance.id, audio
 
 

@@ -124,6 +124,8 @@ def _length_problems(
         needed = _FRAMES_PER_PHONE * sum(map(fewest_phones, transcripts.get(key, ())))
         if extent.clipped:
             yield Problem(f"utterance {key}: its segment is clipped to the recording's end", False)
+        if extent.is_blank and needed:
+            yield Problem(f"utterance {key}: all its samples are 0; check the channel", False)
         if not frames:
             yield Problem(f"utterance {key}: {extent.duration:g} s is less than a frame; remove it")
         elif frames < needed:

@@ -127,3 +127,12 @@ def test_each_fault_of_an_lm_is_listed(asrcrf, files):
     for name, parts in expected.items():
         lines = asrcrf("validate", "d", "--lm", name).out.splitlines()
         assert all(part in line for part, line in zip(parts, lines, strict=True))
+
+
+def test_an_unused_channel_is_noticed_here_and_when_features_are_made(asrcrf, files):
+    files(CLEAN)
+    soundfile.write("a.wav", np.tile([0, 0.1], (8000, 1)), 8000)
+    assert "utterance a: all its samples are 0" in asrcrf("validate", "d", "--channel=0").out
+    assert "samples are 0" in asrcrf("mfcc", "--channel=0", "d", "feats").err
+    assert asrcrf("validate", "d", "--channel=1").out == ""
+    assert asrcrf("mfcc", "--channel=1", "d", "feats").err == ""
