@@ -20,7 +20,16 @@ def write_stored(
     """Write `KIND.json` and `KIND.safetensors` into `folder`."""
     folder.mkdir(parents=True, exist_ok=True)
     contiguous = {name: np.ascontiguousarray(array) for name, array in arrays.items()}
-    (folder / f"{kind}.safetensors").write_bytes(safetensors.numpy.save(contiguous))
+    path = folder / f"{kind}.safetensors"
+    path.touch()
+    mode = path.stat().st_mode  # safetensors would make the file private.
+    try:
+        safetensors.numpy.save_file(
+            contiguous, path
+        )  # With no copy, which matters to large graphs.
+    except SafetensorError as error:
+        raise OSError(f"cannot write {path} ({error})") from error
+    path.chmod(mode)
     text = json.dumps({"version": FORMAT_VERSION, **settings}, indent=1, ensure_ascii=False)
     (folder / f"{kind}.json").write_text(text + "\n", encoding="utf-8")
 

@@ -68,7 +68,7 @@ def _lattice(
     # An arc with neither frames nor a word leads to the end, and becomes its source's final cost.
     ending = (arcs.frames == 0) & (arcs.word == NONE)
     start, kept = arcs.source.max(), ~ending
-    final_graph = np.full(start + 1, np.inf)
+    final_graph = np.append(0.0, np.full(start, np.inf))
     final_graph[arcs.source[ending]] = -arcs.language[ending]
     return path, LatticeArrays(
         source=arcs.source[kept],

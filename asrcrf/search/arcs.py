@@ -3,7 +3,7 @@
 A graph starts at node 0 and ends at its highest node. An arc has:
 
     label    what it reads: a word, a phone or an HMM transition, by the graph's level
-    word     the word that it writes, somewhere among that word's own phones
+    word     the word that it writes, on or just before one of that word's own phones
     marks    whether it begins a word, ends one, or both
     feature  the trainable language-model weight that it adds
     weight   a fixed score, in natural log; higher is better

@@ -22,8 +22,10 @@ PARTS = (
     "phones",
     "neural",
     "chain",
+    "chain_variants",
     "factors",
     "kaldi_models",
+    "decoding",
     "lattices",
     "rescoring", "transcribing",
 )

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from asrcrf.stages.corpora import prepare_an4
-from scripts.benchmark import kaldi_recipe
+from scripts.benchmark import decoding, kaldi_recipe
 from scripts.benchmark.timing import ASRCRF, Cost, Row, run
 
 _ALONE = "", math.nan
@@ -38,6 +38,7 @@ def _an4(corpus: Path, folder: Path) -> Iterator[Row]:
         peers = [
             (f"Kaldi {name}", each) for name, each in zip(_KALDI_SYSTEMS, seconds, strict=True)
         ]
+        yield from decoding.beside_kaldi(folder / "kaldi")
 
     recipe = f"{ASRCRF} run an4 corpus={shlex.quote(str(corpus))}"
     for system, peer in zip(("hmm", "hcrf", "tri"), peers, strict=True):

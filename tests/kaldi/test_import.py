@@ -18,10 +18,12 @@ from asrcrf.data.tables import read_table
 from asrcrf.errors import InputError
 from asrcrf.features.options import PlpOptions
 from asrcrf.features.steps import Deltas, Normalisation, Splice
+from asrcrf.recognition.lattices import path_and_lattice
 from asrcrf.recognition.recognizer import Language, Search, make_recognizer, phone_recognizer
 from asrcrf.recognition.saved import load_model, save_model
 from asrcrf.search.beam import best_path
 from asrcrf.search.graph import expand
+from asrcrf.search.lattice.best import best_paths, best_words
 from asrcrf.search.pronouncing import Pronouncer
 from asrcrf.search.transition_ids import KaldiIds
 from asrcrf.stages.kaldi_models import import_kaldi, import_kaldi_graph
@@ -269,6 +271,17 @@ def test_a_path_costs_what_the_graph_says(tiny, graph, layout):
     assert path.score == pytest.approx(2 * acoustic - cost, abs=1e-4)
     assert [token[:3] for token in recognizer.timed_words(frames)] == [(0.03, 0.02, "a")]
     assert [token.label for token in recognizer.timed_phones(frames)] == ["SIL", "a"]
+
+
+@pytest.mark.parametrize("pdfs", [[0, 0, 0, 3, 3], [0, 3, 0, 0, 3, 3, 0], [0, 0]])
+def test_a_lattice_from_kaldis_graph_holds_the_best_path(tiny, graph, pdfs):
+    recognizer = import_kaldi_graph(tiny, graph, acoustic_scale=2.0, word_ins_penalty=0.5)
+    path, lattice = path_and_lattice(recognizer, tiny.scorer.scores(tiny_kaldi.MEANS[pdfs]), 50.0)
+    assert not lattice.word_aligned
+    assert best_words(lattice) == {"": recognizer.words_along(path)}
+    best = best_paths(lattice)
+    assert lattice.arc_frames[best.arcs].sum() == len(pdfs)
+    assert best.score[0] == pytest.approx(path.score, abs=1e-4)
 
 
 @pytest.mark.parametrize(

@@ -6,8 +6,8 @@ import pytest
 
 from asrcrf.data.lexicon import Lexicon, Pronunciation
 from asrcrf.errors import InputError
-from asrcrf.search.arcs import NONE, WORD_BEGIN, WORD_END
-from asrcrf.search.backoff import backoff_automaton, score_sentence
+from asrcrf.search.arcs import NONE, WORD_BEGIN, WORD_END, arc_columns
+from asrcrf.search.backoff import backoff_automaton, score_sentence, step
 from asrcrf.search.beam import EXACT, best_path, trellis
 from asrcrf.search.context import choose_hmms
 from asrcrf.search.graph import expand
@@ -30,7 +30,8 @@ LEXICON = Lexicon(
     }
 )
 PRONOUNCER = Pronouncer(LEXICON, PHONES, "_", 0.2)
-LM = estimate_ngram([["A", "BC"], ["BC", "BC", "EH"], ["A", "BC", "A"], ["EH"]], 2)
+SENTENCES = [["A", "BC"], ["BC", "BC", "EH"], ["A", "BC", "A"], ["EH"]]
+LM = estimate_ngram(SENTENCES, 2)
 ONE_STATE = monophones(PHONES, [left_to_right(1)] * 4)
 
 
@@ -73,19 +74,44 @@ def test_the_phone_loop_shares_states_and_its_bigram_is_normalised():
     assert bigram[0].argmax() == 1
 
 
-def test_the_decoding_graph_scores_sentences_as_the_lm_and_lexicon_do():
-    automaton, best = backoff_automaton(LM), {}
-    for labels, words, weight in strings(word_graph(PRONOUNCER, LM), 4):
+def best_with_free_backing_off(automaton, history, words):
+    if words:
+        following, score = step(automaton, history, words[0])
+        score += best_with_free_backing_off(automaton, following, words[1:])
+    else:
+        score = automaton.final_weight[history]
+    if (shorter := automaton.backoff_target[history]) < 0:
+        return score
+    backed_off = best_with_free_backing_off(automaton, shorter, words)
+    return max(score, automaton.backoff_weight[history] + backed_off)
+
+
+@pytest.mark.parametrize("order", [1, 2, 3])
+def test_the_decoding_graph_scores_sentences_as_the_lm_and_lexicon_do(order):
+    lm = estimate_ngram([*SENTENCES, ["A", "UNSPELT", "EH"]], order)
+    automaton, best = backoff_automaton(lm), {}
+    for labels, words, weight in strings(word_graph(PRONOUNCER, lm), 4):
         key = spelt(labels), tuple(PRONOUNCER.words[word] for word in words)
         best[key] = max(weight, best.get(key, -math.inf))
     expected = {}
     for words in (each for n in range(5) for each in itertools.product(SPELLINGS, repeat=n)):
-        lm_score = score_sentence(automaton, [LM.word_index[word] for word in words])
+        numbers = [lm.word_index[word] for word in words]
+        lm_score = best_with_free_backing_off(automaton, automaton.start, numbers)
+        assert lm_score >= score_sentence(automaton, numbers) - 1e-9
         for phones, weight in ways_to_say(words):
             if len(phones) <= 4:
                 key = phones, words
                 expected[key] = max(weight + lm_score, expected.get(key, -math.inf))
-    assert best == pytest.approx(expected, abs=2e-3)  # OpenFst rounds weights to merge states.
+    assert best == pytest.approx(expected)
+
+
+def test_words_that_begin_or_end_alike_share_those_phones():
+    spellings = ["abca", "abcb", "abc", "cbca"]
+    lexicon = Lexicon({word: (Pronunciation(tuple(word)),) for word in spellings})
+    arcs = word_graph(Pronouncer(lexicon, PHONES, None), estimate_ngram([], 1, spellings))
+    heard = {(spelt(labels), words) for labels, words, _ in strings(arcs, 4)}
+    assert heard == {("", ()), *((word, (place,)) for place, word in enumerate(spellings))}
+    assert np.count_nonzero(arcs["label"] != NONE) == len("abc" + "cbc" + "abc")
 
 
 def test_an_lm_in_another_letter_case_is_matched_and_a_foreign_one_refused():
@@ -124,6 +150,14 @@ def test_context_relabels_each_path_by_its_neighbours(seed, shape):
     found, expected = sorted(strings(choose_hmms(arcs, tying), 4)), sorted(expected)
     assert [path[:2] for path in found] == [path[:2] for path in expected]
     assert [path[2] for path in found] == pytest.approx([path[2] for path in expected])
+
+
+def test_many_contexts_are_told_apart():
+    tying = np.arange(71 * 70 * 71).reshape(71, 70, 71)
+    phones, nodes = np.array([69, 31, 32, 64]), np.arange(4)
+    arcs = arc_columns(nodes, target=nodes + 1, label=phones)
+    [(hmms, _, _)] = strings(choose_hmms(arcs, tying), 4)
+    assert list(hmms) == tying[[70, 69, 31, 32], phones, [31, 32, 64, 70]].tolist()
 
 
 def test_contexts_that_share_an_hmm_share_its_states():

@@ -6,7 +6,7 @@ import pytest
 from scipy.special import logsumexp
 
 from asrcrf.search.arcs import NONE, Arc, arc_columns, arc_table
-from asrcrf.search.beam import Beam, best_path, forced_path
+from asrcrf.search.beam import Beam, best_path, forced_path, trellis
 from asrcrf.search.forward_backward import forward_backward
 from asrcrf.search.graph import Graph, expand
 from asrcrf.search.phone_bigram import phone_loop
@@ -94,6 +94,28 @@ def test_a_long_search_forgets_dead_paths_and_keeps_the_best():
     scores = np.random.default_rng(0).normal(size=(60_000, 40)).astype(np.float32)
     found = best_path(graph, weights, scores)
     np.testing.assert_array_equal(graph.columns_along(found.arcs), scores.argmax(axis=1))
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_the_beam_keeps_the_states_that_a_plain_search_keeps(seed):
+    graph, weights, _ = random_problem(seed)
+    scores = np.float32(2 * np.random.default_rng(seed).normal(size=(30, HMMS.columns)))
+    _, found = trellis(graph, weights, scores, 1.0, Beam(4.0))
+    source, target = graph.arcs["source"], graph.arcs["target"]
+    reads = graph.column[target] != NONE
+    best = np.where(np.arange(len(graph.column)) == 0, 0.0, -np.inf)
+    for t, frame in enumerate(scores):
+        floor = best.max() - 4.0
+        best[best <= floor] = -np.inf
+        for arc in np.flatnonzero(~reads):
+            if (onward := best[source[arc]] + weights[arc]) > floor:
+                best[target[arc]] = max(best[target[arc]], onward)
+        kept = slice(*found.first[t : t + 2])
+        alive = dict(zip(found.node[kept], found.score[kept], strict=True))
+        assert alive == pytest.approx({node: best[node] for node in np.flatnonzero(best > floor)})
+        offers = best[source] + weights + frame[graph.column[target]]
+        best = np.full(len(best), -np.inf)
+        np.maximum.at(best, target[reads], offers[reads])
 
 
 def test_few_active_states_follow_the_locally_best_path():
