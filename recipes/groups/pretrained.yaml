@@ -28,6 +28,7 @@ stages:
       stretch: 0
       contrast: 0
       dropout: 0.1
+      margin: 0
       phone-weight: 0.1
       hour-epochs: 6
   results:

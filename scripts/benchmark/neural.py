@@ -41,10 +41,11 @@ def _loss_row(numbers: np.ndarray) -> Row:
     loss, lengths = CrfLoss([*map(str, range(_PHONES))]), [_FRAMES] * _UTTERANCES
     scores = torch.randn(_UTTERANCES, _FRAMES, loss.columns, requires_grad=True)
     transcripts, targets = numbers.astype(str).tolist(), torch.from_numpy(numbers + 1)
+    sizes = torch.tensor(lengths), torch.full((_UTTERANCES,), _TOKENS)
 
     def ctc() -> None:
         logs = scores[..., : _PHONES + 1].log_softmax(2).transpose(0, 1)
-        functional.ctc_loss(logs, targets, tuple(lengths), (_TOKENS,) * _UTTERANCES).backward()
+        functional.ctc_loss(logs, targets, *sizes).backward()
 
     ours = least_cpu(lambda: loss(scores, lengths, transcripts).sum().backward())
     return "`CrfLoss` and its gradient, 30 min", ours, "torch's `ctc_loss`", least_cpu(ctc)

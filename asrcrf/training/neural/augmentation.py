@@ -70,7 +70,9 @@ class Augmenter:
         heard = self._hertz * _factor(settings.warp, random) * np.exp(uneven)
         mixing = (1 - abs(filters[:, None] - np.interp(heard, self._hertz, filters))).clip(min=0)
         banks = spectra[..., : len(filters)]
-        banks[:] = (banks.reshape(-1, len(filters)) @ np.float32(mixing)).reshape(banks.shape)
+        banks[:] = (banks.reshape(-1, len(filters)) @ mixing.astype(np.float32)).reshape(
+            banks.shape
+        )
         banks[:, 0] += random.normal(0, settings.colouring, _RIPPLES) @ self._ripples  # No deltas.
 
     def _mask(self, fine: np.ndarray, random: np.random.Generator) -> None:
@@ -92,4 +94,4 @@ def _factor(largest_log: float, random: np.random.Generator) -> float:
 def _interpolated(frames: np.ndarray, places: np.ndarray) -> np.ndarray:
     before = places.astype(int)
     earlier, later = frames[before], frames.take(before + 1, axis=0, mode="clip")
-    return earlier + np.float32(places - before)[:, None] * (later - earlier)
+    return earlier + (places - before)[:, None].astype(np.float32) * (later - earlier)

@@ -96,10 +96,11 @@ class Objective:
         fixed = torch.zeros(len(self.hmms.transitions)), torch.from_numpy(self.bigram)
         rivals = self.hmms.column_phone != run.labels[:, None] // PARTS
         margins = np.float32(schedule.margin) * rivals
-        crf = sum(
+        losses = [
             TranscriptLoss.apply(scores[span], *fixed, self.loss, example.graph, margins[span])
             for example, span in zip(examples, run.spans, strict=True)
-        )
+        ]
+        crf = torch.stack(losses).sum()
         *attributes, phones = (
             functional.cross_entropy(
                 do.affine(name, hidden).float(),

@@ -48,7 +48,7 @@ class NeuralSchedule:
     weight_decay: Annotated[float, Option("shrinking of weights", 0, 1)] = 0.1
     dropout: Annotated[float, Option("share of each block's outputs that is hidden", 0, 0.9)] = 0.1
     margin: Annotated[float, Option("head start of a rival for each frame that differs", 0, 10)] = (
-        0.0
+        0.5
     )
     phone_weight: Annotated[float, Option("of the side loss on each frame's phone", 0, 100)] = 0.5
     attribute_weight: Annotated[float, Option("of that on each class of attributes", 0, 100)] = 0.1

@@ -56,7 +56,7 @@ class NeuralTrainer:
 
         self._front_end = FrontEnd.from_settings(feats.settings)
         moments = reduce(add, map(Moments.of, feats.values()))
-        centre, spread = np.float32(moments.mean), np.float32(np.sqrt(moments.variance))
+        centre, spread = np.array([moments.mean, np.sqrt(moments.variance)], np.float32)
         spread = spread.clip(min=_LEAST_SPREAD * np.median(spread))
         augmenter = Augmenter(self._front_end, centre, augmentation)
         self._runs = Runs(timings, augmenter, centre, spread, max(shape.dilations, default=1))
