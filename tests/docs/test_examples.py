@@ -13,6 +13,7 @@ import shutil
 import sysconfig
 from pathlib import Path
 
+import numpy as np
 import pytest
 import soundfile
 
@@ -108,7 +109,9 @@ def run_python(source, names, capfd):
 
 def names_taken_as_given():
     samples = soundfile.read("speech.wav")[0] if Path("speech.wav").exists() else None
-    labelled = {"X": [[{"word": "the"}, {"word": "cat"}]], "y": [["DET", "NOUN"]]}
+    inputs = np.random.default_rng(0).normal(size=(8, 10, 24))
+    X, y = list(inputs), np.where(inputs[..., 0] > 0, "high", "low").tolist()
+    labelled = {"X": X[:6], "y": y[:6], "X_dev": X[6:], "y_dev": y[6:]}
     return {"asrcrf": asrcrf, "samples": samples, **labelled, "total": 1, "frames": 1, "epoch": 0}
 
 
