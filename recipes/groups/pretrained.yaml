@@ -30,7 +30,8 @@ stages:
       dropout: 0.1
       margin: 0
       phone-weight: 0.1
-      hour-epochs: 6
+      margin: 0
+      hour-epochs: 4
   results:
     use: groups/evaluate
     with: {model: network, feats: feats, lexicon: $weighed}
