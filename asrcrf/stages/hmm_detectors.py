@@ -13,13 +13,13 @@ from asrcrf.errors import InputError, unknown
 from asrcrf.models.acoustic import AcousticModel
 from asrcrf.options import Option
 from asrcrf.recognition.recognizer import Recognizer, phone_recognizer
+from asrcrf.recognition.template_training import TemplateSettings, fit_template_crf, usual_templates
 from asrcrf.stages.acoustic import flat_model
 from asrcrf.stages.chain import read_templates
 from asrcrf.stages.fitting import require_fit
 from asrcrf.training.biphones import STATES, Biphones, train_biphones
 from asrcrf.training.hmm import HmmSchedule
 from asrcrf.training.segments import phones_in, segments_of
-from asrcrf.training.template_crf import TemplateSettings, fit_template_crf, usual_templates
 
 log = logging.getLogger(__name__)
 
@@ -68,6 +68,8 @@ def train_template_crf(
     for place, detector in enumerate(detectors):
         if detector.language:
             raise InputError(f"detector {place} recognises words; give one made without a lexicon")
+        if detector.model.adapter:
+            raise InputError(f"detector {place} adapts to speakers; give one that does not")
         require_fit(detector.model, feats)
     columns = len(detectors)
     lines = read_templates(templates, columns) if templates else usual_templates(columns)

@@ -13,8 +13,8 @@ from asrcrf.data.ngram import SENTENCE_MARKS, UNKNOWN_WORD, NgramModel
 from asrcrf.data.stored import read_stored, write_stored
 from asrcrf.data.transcripts import Transcripts
 from asrcrf.errors import InputError
-from asrcrf.metrics.perplexity import UNKNOWN_LOG10, Perplexity, measure_perplexity
 from asrcrf.options import Option
+from asrcrf.search.perplexity import UNKNOWN_LOG10, Perplexity, measure_perplexity
 from asrcrf.stages.artifacts import Codec
 from asrcrf.training.ngram import Smoothing, estimate_ngram
 

@@ -15,7 +15,6 @@ from asrcrf.data.ngram import UNKNOWN_WORD, NgramModel
 from asrcrf.data.transcripts import Transcripts
 from asrcrf.data.transition_model import read_transition_model, read_word_positions
 from asrcrf.errors import InputError
-from asrcrf.metrics.perplexity import UNKNOWN_LOG10
 from asrcrf.options import Option
 from asrcrf.parallel import map_in_order
 from asrcrf.search.lattice.best import best_paths, path_lattices
@@ -24,6 +23,7 @@ from asrcrf.search.lattice.pruning import prune
 from asrcrf.search.lattice.rescoring import LatticeLm, rescore
 from asrcrf.search.lattice.scales import MAX_SCALE, UNSCALED, Scales
 from asrcrf.search.lattice.word_alignment import align_words, word_boundaries
+from asrcrf.search.perplexity import UNKNOWN_LOG10
 from asrcrf.stages.lattice_codecs import SlfFolder
 
 log = logging.getLogger(__name__)

@@ -5,7 +5,7 @@ from tests.docs.pages import PAGES, ROOT
 SOURCE = ROOT / "asrcrf"
 
 
-def test_imports_point_up_the_table_of_packages_but_for_the_exceptions_named():
+def test_imports_point_up_the_table_of_packages():
     section = PAGES["architecture.md"].read_text("utf-8").split("## Packages")[1].split("##")[0]
     order = re.findall(r"^\| `(\w+)/`", section, re.MULTILINE)
     assert set(order) == {path.parent.name for path in SOURCE.glob("*/__init__.py")}
@@ -16,4 +16,4 @@ def test_imports_point_up_the_table_of_packages_but_for_the_exceptions_named():
         for name in re.findall(r"^ *(?:from|import) asrcrf\.(\w+)", path.read_text("utf-8"), re.M)
         if name in order[place + 1 :]
     }
-    assert pointing_down == set(re.findall(r"`(\w+/[\w/]+\.py)`", section))
+    assert not pointing_down

@@ -12,8 +12,8 @@ from asrcrf.data.lattice_words import is_numbered
 from asrcrf.data.ngram import LOG_10, SENTENCE_MARKS, NgramModel
 from asrcrf.data.spelling import Speller
 from asrcrf.errors import InputError
-from asrcrf.metrics.perplexity import UNKNOWN_LOG10
 from asrcrf.search.backoff import NO_WORD, backoff_automaton, expand_graph
+from asrcrf.search.perplexity import UNKNOWN_LOG10
 
 MAXIMUM_ARCS = 1 << 27
 _UNKNOWN = -1

@@ -3,7 +3,7 @@ import pytest
 
 from asrcrf.data.ngram import NgramModel, Ngrams
 from asrcrf.errors import InputError
-from asrcrf.metrics.perplexity import measure_perplexity
+from asrcrf.search.perplexity import measure_perplexity
 
 
 def unigram_model(last_word):
