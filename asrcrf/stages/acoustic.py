@@ -103,7 +103,7 @@ def train_tri(
         [example._replace(frames=feats[example.id]) for example in examples],
         FrontEnd.from_settings(feats.settings),
         graphs_for,
-        speakers_of(feats) if schedule.adapt else {},
+        feats.speakers,
         schedule,
     )
 

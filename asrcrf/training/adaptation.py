@@ -10,7 +10,7 @@ import numpy as np
 
 from asrcrf.features.steps import Transform, affine
 from asrcrf.models.acoustic import AcousticModel, SpeakerAdapter
-from asrcrf.models.fmllr import speaker_transforms
+from asrcrf.models.fmllr import speaker_transforms, stiffness_of
 from asrcrf.models.gaussians import Gaussians
 from asrcrf.options import Option
 from asrcrf.parallel import sum_in_order
@@ -99,9 +99,7 @@ def _fmllr(
     model: AcousticModel, examples: Sequence[Example], columns: Columns, prior_frames: float
 ) -> np.ndarray:
     frames, target = {example.id: example.frames for example in examples}, _densities(model)
-    precisions = target.in_frame_units[1].mean(axis=0)
-    stiffness = prior_frames * np.outer(precisions, np.append(target.spread**2, 1))
-    adapter = model.adapter or SpeakerAdapter(model, target, stiffness)
+    adapter = model.adapter or SpeakerAdapter(model, target, stiffness_of(target, prior_frames))
     transforms = speaker_transforms(adapter, frames, columns, dict.fromkeys(frames, "the speaker"))
     return transforms[examples[0].id]
 

@@ -13,6 +13,7 @@ from asrcrf.models.shares import Shares
 from asrcrf.options import Option
 from asrcrf.parallel import sum_in_order
 from asrcrf.search.phone_bigram import bigram_of_paths
+from asrcrf.training.aligned import aligned_columns
 from asrcrf.training.examples import Example, align, pieces
 from asrcrf.training.optimisers import Stopping, lbfgs
 from asrcrf.training.sequence_loss import SequenceLoss
@@ -132,10 +133,7 @@ def train_hidden_crf(
 ) -> AcousticModel:
     """`perturbed` holds other versions of the examples' frames, to train on in turn."""
     paths = list(align(hmm, examples))
-    references = {
-        example.id: example.graph.columns_along(path)
-        for example, path in zip(examples, paths, strict=True)
-    }
+    references = aligned_columns(examples, paths)
     if not np.ptp(hmm.phone_bigram):  # An imported model comes without one.
         hmm = replace(hmm, phone_bigram=bigram_of_paths(hmm.hmms, paths))
     loss.narrow_to(examples)
@@ -164,9 +162,8 @@ def full_batch(
 ) -> tuple[float, np.ndarray]:
     model = objective.model(offsets)
     value, *gradients = sum_in_order(partial(objective.measure, model), pieces(examples))
-    return value + l2 * offsets @ offsets, objective.gradient(
-        offsets, *gradients
-    ) + 2 * l2 * offsets
+    gradient = objective.gradient(offsets, *gradients)
+    return value + l2 * offsets @ offsets, gradient + 2 * l2 * offsets
 
 
 def _drop_inputs(expanded: np.ndarray, share: float, random: np.random.Generator) -> None:

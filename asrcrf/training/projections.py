@@ -1,10 +1,11 @@
-"""LDA, MLLT and speakers' transforms, estimated on a fixed alignment."""
+"""LDA and MLLT, estimated on a fixed alignment."""
 
 from collections.abc import Callable, Sequence
 
 import numpy as np
 import scipy.linalg
 
+from asrcrf.errors import InputError
 from asrcrf.features.steps import affine
 from asrcrf.models.gaussians import Gaussians
 from asrcrf.models.transforms import RowStatistics, likeliest_gaussians
@@ -15,6 +16,7 @@ from asrcrf.training.regression import with_means
 from asrcrf.training.trees import sum_by
 
 _RIDGE = 1e-4  # Of each input's variance, since spliced inputs may depend on one another.
+_LEAST_VARIANCE = 1e-10
 _MLLT_STIFFNESS = 1.0
 _MLLT_FRAMES = 150_000  # Plenty for one matrix, so more is sampled.
 
@@ -46,7 +48,13 @@ def estimate_lda(
     offsets = sums / np.maximum(counts, 1)[:, None] - mean
     between = (offsets.T * counts) @ offsets / counts.sum()
     within = total - between + np.diag(_RIDGE * total.diagonal() + 1e-10)
-    directions = scipy.linalg.eigh(between, within)[1].T[::-1][:dimension]
+    # A constant input would be scaled up until its rounding errors looked like speech.
+    varies = total.diagonal() > _LEAST_VARIANCE * (1 + mean**2)
+    if not varies.any():
+        raise InputError("the features are the same in every frame; check the audio")
+    block = np.ix_(varies, varies)
+    directions = np.zeros((min(dimension, varies.sum()), len(mean)))
+    directions[:, varies] = scipy.linalg.eigh(between[block], within[block])[1].T[::-1][:dimension]
     return np.column_stack([directions, -directions @ mean])
 
 

@@ -12,10 +12,11 @@ from typing import Annotated, cast
 
 import numpy as np
 
+from asrcrf.errors import InputError
 from asrcrf.features.front_end import FrontEnd
 from asrcrf.features.steps import Splice, Transform, affine
 from asrcrf.models.acoustic import AcousticModel, SpeakerAdapter
-from asrcrf.models.fmllr import by_speaker, improve_transform, speech_of
+from asrcrf.models.fmllr import by_speaker, improve_transform, speech_of, stiffness_of
 from asrcrf.models.gaussians import Gaussians
 from asrcrf.options import Option
 from asrcrf.parallel import map_in_order
@@ -35,6 +36,10 @@ _TREES, _EM_STEPS, _FIRST_PASS_STEPS = 2, 2, 3
 # A transform's entries are held to the identity's, firmly while there is little to learn from.
 _TRAINING_STIFFNESS, _STIFFEST = 30.0, 3000.0
 _FRAMES_AS_ONE = 5.0  # Neighbouring frames are far from independent, so a prior counts for more.
+# Fewer speakers do not show how speakers differ, so the prior is then worth a number of frames.
+_FEWEST_SPEAKERS, _PLAIN_PRIOR_FRAMES = 4, 300.0
+_FRAMES_PER_COLUMN = 20  # Of a transform. With fewer, it learns the words more than the voice.
+_WIDEST_SPLICED = 4096  # LDA's time grows with the cube of this.
 
 
 @dataclass(frozen=True)
@@ -65,20 +70,26 @@ def train_triphones(
     schedule: TriphoneSchedule,
 ) -> AcousticModel:
     """`contexts` is `init`'s alignment of `examples`, whose frames `front_end` made."""
+    front_end, statics = front_end.without_deltas(examples[0].frames.shape[1])
+    splice = Splice(left=schedule.splice, right=schedule.splice)
+    if (width := splice.output_dimension(statics)) > _WIDEST_SPLICED:
+        raise InputError(
+            f"spliced frames have {width} dimensions, but LDA takes at most {_WIDEST_SPLICED}; "
+            "lower `splice`"
+        )
     frames = sum(len(example.frames) for example in examples)
     leaves = schedule.leaves or round(math.sqrt(frames))
-    standard = flat_gaussians_for(1, (example.frames for example in examples))
-    _, classes = tie_states(init, examples, contexts, leaves, standard)
-
-    front_end, statics = front_end.without_deltas(standard.dimension)
-    splice = Splice(left=schedule.splice, right=schedule.splice)
+    _, classes = tie_states(init, examples, contexts, leaves)
 
     def spliced(frames: np.ndarray) -> np.ndarray:
         return splice.apply(frames[:, :statics])
 
     lda = estimate_lda(examples, spliced, classes, schedule.dimension)
     projected = {key: affine(lda, spliced(frames)) for key, frames, _ in examples}
-    training = _Training(replace(init, adapter=None), examples, projected, speakers, schedule)
+    if schedule.adapt and not _speakers_say_enough(projected, speakers, len(lda)):
+        schedule = replace(schedule, adapt=False)
+    start = replace(init, adapter=None, origin=None)
+    training = _Training(start, examples, projected, speakers, schedule)
     for tree in track(range(_TREES), "growing trees", _TREES):
         training.plant(contexts, leaves, graphs_for)
         most = _MOST_PER_LEAF * training.model.hmms.columns
@@ -86,6 +97,23 @@ def train_triphones(
             schedule.gaussians or min(frames // _FRAMES_PER_GAUSSIAN, most), tree
         )
     return training.finish(front_end.then(splice, Transform.of(training.rotation @ lda)))
+
+
+def _speakers_say_enough(
+    frames: Mapping[str, np.ndarray], speakers: Mapping[str, str], dimension: int
+) -> bool:
+    """Whether most of the speech is by speakers with enough of it for a transform. If not, warn."""
+    groups = by_speaker(list(frames), speakers).values()
+    sizes = np.array([sum(len(frames[key]) for key in keys) for keys in groups])
+    needed = _FRAMES_PER_COLUMN * (dimension + 1)
+    if 2 * sizes[sizes >= needed].sum() >= sizes.sum():
+        return True
+    log.warning(
+        "most speakers have under %d frames, which is too little to adapt to, so the triphones "
+        "will not adapt; if speakers have several utterances, name them in utt2spk",
+        needed,
+    )
+    return False
 
 
 class _Training:
@@ -119,8 +147,7 @@ class _Training:
         self, contexts: Contexts, leaves: int, graphs_for: Callable[[HmmSet], Mapping[str, Graph]]
     ) -> None:
         """Start again on a new tree, with one Gaussian a leaf."""
-        standard = flat_gaussians_for(1, (example.frames for example in self.examples))
-        hmms, self.columns = tie_states(self.model, self.examples, contexts, leaves, standard)
+        hmms, self.columns = tie_states(self.model, self.examples, contexts, leaves)
         log.info("the tree has %d leaves, which make %d HMMs", hmms.columns, len(hmms.hmm_phone))
         graphs = graphs_for(hmms)
         self.examples = [each._replace(graph=graphs[each.id]) for each in self.examples]
@@ -154,12 +181,15 @@ class _Training:
         self.examples = [each._replace(frames=self.plain[each.id]) for each in self.examples]
         for _ in range(_FIRST_PASS_STEPS):
             self._refit()
-        # New speakers are expected to differ from the model as the training speakers did.
+        first_pass, target = replace(model, scorer=self.gaussians), cast(Gaussians, model.scorer)
+        return replace(model, adapter=SpeakerAdapter(first_pass, target, self._stiffness(target)))
+
+    def _stiffness(self, target: Gaussians) -> np.ndarray:
+        """New speakers are expected to differ from the model as the training speakers did."""
+        if len(self.transforms) < _FEWEST_SPEAKERS:
+            return stiffness_of(target, _PLAIN_PRIOR_FRAMES)
         variances = np.mean([(w - self.identity) ** 2 for w in self.transforms.values()], axis=0)
-        stiffness = _FRAMES_AS_ONE / np.maximum(variances, 1 / _STIFFEST)
-        first_pass = replace(model, scorer=self.gaussians)
-        adapter = SpeakerAdapter(first_pass, cast(Gaussians, model.scorer), stiffness)
-        return replace(model, adapter=adapter)
+        return _FRAMES_AS_ONE / np.maximum(variances, 1 / _STIFFEST)
 
     def _rotate(self) -> None:
         """Take a step of MLLT. Speakers' transforms follow, so as to have the same effect."""

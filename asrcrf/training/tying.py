@@ -6,13 +6,13 @@ from functools import reduce
 import numpy as np
 
 from asrcrf.models.acoustic import AcousticModel
-from asrcrf.models.gaussians import Gaussians
 from asrcrf.parallel import map_in_order
 from asrcrf.search.arcs import NONE
 from asrcrf.search.paths import phone_spans
 from asrcrf.search.topology import HmmSet, Topology, tied_hmms
 from asrcrf.training.aligned import Columns
 from asrcrf.training.examples import Example, pieces
+from asrcrf.training.mixtures import flat_gaussians_for
 from asrcrf.training.trees import ContextSums, grow_trees
 
 _PIECE_FRAMES = 50_000
@@ -35,16 +35,10 @@ def aligned_contexts(
 
 
 def tie_states(
-    model: AcousticModel,
-    examples: Sequence[Example],
-    contexts: Contexts,
-    leaves: int,
-    standard: Gaussians,
+    model: AcousticModel, examples: Sequence[Example], contexts: Contexts, leaves: int
 ) -> tuple[HmmSet, Columns]:
-    """HMMs for `model`'s phones, and the alignment in their terms. Silence ignores its context.
-
-    `standard` gives the centre and the spread of the frames.
-    """
+    """HMMs for `model`'s phones, and the alignment in their terms. Silence ignores its context."""
+    standard = flat_gaussians_for(1, (example.frames for example in examples))
 
     def gather(piece: list[Example]) -> ContextSums:
         return ContextSums.merged((contexts[key], standard.expand(x)) for key, x, _ in piece)
@@ -65,6 +59,7 @@ def tie_states(
 
 
 def _topology(hmms: HmmSet, phone: int) -> Topology:
-    hmm = np.flatnonzero(hmms.hmm_phone == phone)[0]
+    """That of the phone's longest HMM, since HTK's models of one phone may differ."""
+    hmm = np.argmax(np.diff(hmms.first_state) * (hmms.hmm_phone == phone))
     own = hmms.transitions[hmms.transition_hmm == hmm]
     return tuple(map(tuple, np.where(own == NONE, NONE, own - hmms.first_state[hmm]).tolist()))

@@ -173,6 +173,23 @@ def test_an_imported_model_decodes_and_starts_a_hidden_crf(asrcrf, imported, con
         assert float(re.search(r"([\d.]+)%", asrcrf("score", "text", "hyp").out)[1]) < 10
 
 
+def test_triphones_start_from_models_of_one_phone_that_differ_in_length(asrcrf, imported):
+    means = {name.replace("_", "sil"): mean for name, mean in SOUNDS.items()}
+    state = "<MEAN> 3 2 0 0 <VARIANCE> 3 1 1 1"
+    longer = (
+        f'~h "b-a" <BEGINHMM> <NUMSTATES> 4 <STATE> 2 {state} <STATE> 3 {state} '
+        "<TRANSP> 4 0 1 0 0 0 0.5 0.5 0 0 0 0.5 0.5 0 0 0 0 <ENDHMM>\n"
+    )
+    imported(one_state_hmms(means) + longer, "BA b a\nCAB c a b\nDA d a\nCD c d\n")
+    write_table("text", toy_set(Path("feats"), 40, 0)[0])
+    inputs = ["--lexicon=htk/lexicon", "text", "feats"]
+    asrcrf("train-tri", "htk/model", *inputs, "tri")
+    asrcrf("estimate-lm", "--order=0", "text", "lm")
+    asrcrf("tune", "--lm=lm", "tri", *inputs, "graph")
+    asrcrf("decode", "graph", "feats", "hyp")
+    assert float(re.search(r"([\d.]+)%", asrcrf("score", "text", "hyp").out)[1]) < 10
+
+
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
