@@ -88,14 +88,18 @@ class FrontEnd:
             return replace(self, steps=self.steps[:-1]), dimension // (deltas.order + 1)
         return self, dimension
 
-    def takes(self, dimension: int) -> bool:
-        """Whether the steps can be applied to features of this width."""
+    def dimension_after(self, dimension: int) -> int | None:
+        """What the steps make of features of this width; None if they cannot take them."""
         try:
             for step in self.steps:
                 dimension = step.output_dimension(dimension)
         except InputError:
-            return False
-        return True
+            return None
+        return dimension
+
+    def leads_to(self, dimension: int) -> bool:
+        """Whether its features have this width. An archive's may have any."""
+        return not self.extraction or self.dimension_after(self.extraction.dimension) == dimension
 
     def require_same(
         self, other: "FrontEnd", name: str = "the model", other_name: str = "the features"

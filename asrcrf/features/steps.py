@@ -213,6 +213,11 @@ def affine(matrix: np.ndarray, frames: np.ndarray) -> np.ndarray:
     return frames.astype(np.float32, copy=False) @ matrix[:, :-1].T + matrix[:, -1]
 
 
+def in_turn(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """The one affine map that does what `first` and then `second` do."""
+    return second @ np.vstack([first, np.eye(first.shape[1], dtype=first.dtype)[-1]])
+
+
 def _repeat_ends(features: np.ndarray, before: int, after: int) -> np.ndarray:
     rows = np.arange(-before, len(features) + after)
     return features.take(rows, axis=0, mode="clip").astype(np.float32, copy=False)

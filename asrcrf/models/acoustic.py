@@ -66,8 +66,11 @@ class AcousticModel:
             and (self.silence is None or self.silence in self.hmms.phones)
             and np.isfinite(self.transitions).all()
             and np.isfinite(self.phone_bigram).all()
+            and 0 < self.acoustic_scale < np.inf
+            and 0 <= self.silence_probability < 1
             and (self.adapter is None or self.adapter.fits(self))
             and (self.origin is None or self.origin.is_shaped_like(self.scorer))
+            and (self.origin is None or self.origin.has_variances)
         ):
             raise ValueError("the parts of the acoustic model do not fit one another")
 
@@ -100,6 +103,7 @@ class SpeakerAdapter:
         return bool(
             len({(scorer.columns, scorer.dimension) for scorer in scorers}) == 1
             and self.first_pass.transitions.shape == model.transitions.shape
+            and self.target.has_variances
             and self.stiffness.shape == (self.target.dimension, self.target.dimension + 1)
             and np.all((self.stiffness > 0) & np.isfinite(self.stiffness))
         )

@@ -38,7 +38,9 @@ class Gaussians:
         if not (
             self.weights.shape == (edges[-1], 1 + 2 * len(self.centre))
             and self.weights.dtype == np.float32
-            and self.centre.shape == self.spread.shape
+            and self.centre.shape == self.spread.shape == (len(self.centre),)
+            and np.isfinite([self.centre, self.spread]).all()
+            and np.all(self.spread > 0)
             and edges.dtype == np.int64
             and edges[0] == 0
             and np.all(np.diff(edges) > 0)
@@ -87,6 +89,11 @@ class Gaussians:
         means = first * variances
         log_weights = occupancy[:, 0] + _log_normaliser(means, variances, self.spread)
         return np.exp(log_weights), means, variances
+
+    @property
+    def has_variances(self) -> bool:
+        """Whether every second-moment weight is negative, as `moments` needs."""
+        return bool(np.all(split_moments(self.weights)[2] < 0))
 
     @property
     def is_normalised(self) -> bool:

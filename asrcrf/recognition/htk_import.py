@@ -5,7 +5,6 @@ import logging
 import math
 import random
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import replace
 
 import numpy as np
 
@@ -43,10 +42,10 @@ def import_models(
     tees = _skip_probabilities(contexts, physical)
     lexicon = _with_tees_optional(_pronounceable(dictionary, {*phones}), tees)
     table, variants = tie(contexts, phones, silence, cross_word)
-    hmms, transitions, states = _hmm_set(phones, table, physical)
+    hmms, transitions, states = _hmm_set(phones, table, variants, physical)
     model = AcousticModel(
         front_end,
-        replace(hmms, variants=variants),
+        hmms,
         _gaussians(states),
         transitions,
         estimate_bigram(len(phones), _phone_strings(lexicon, phones, silence)),
@@ -118,7 +117,7 @@ def _with_tees_optional(lexicon: Lexicon, tees: Mapping[str, float]) -> Lexicon:
 
 
 def _hmm_set(
-    phones: tuple[str, ...], table: np.ndarray, physical: Sequence[Hmm]
+    phones: tuple[str, ...], table: np.ndarray, variants: np.ndarray, physical: Sequence[Hmm]
 ) -> tuple[HmmSet, np.ndarray, list[State]]:
     """The structure, the log probability of each transition, and the state of each column."""
     first_place: dict[Hmm, int] = {}
@@ -145,6 +144,7 @@ def _hmm_set(
         np.array(state_column, np.int32),
         np.cumsum([0, *map(len, pairs)], dtype=np.int32),
         np.concatenate(pairs),
+        variants,
     )
     return structure, np.concatenate(weights), list(columns)
 

@@ -15,7 +15,7 @@ from asrcrf.data.tables import write_lines
 from asrcrf.data.transition_model import topology_lines
 from asrcrf.errors import InputError
 from asrcrf.models.acoustic import AcousticModel, Scorer
-from asrcrf.models.gaussians import Gaussians, split_moments
+from asrcrf.models.gaussians import Gaussians
 from asrcrf.recognition.kaldi_import import SUFFIXES
 from asrcrf.search.topology import HmmSet
 from asrcrf.search.transition_ids import SELF_LOOP_SCALE, KaldiIds
@@ -64,7 +64,7 @@ def _mixtures(gaussians: Gaussians, name: str) -> Mixtures:
     Kaldi keeps those in single precision. If they do not fit, all are divided by one number,
     which moves every score alike and so changes no decision.
     """
-    if (split_moments(gaussians.weights)[2] >= 0).any():
+    if not gaussians.has_variances:
         raise InputError("a second-moment weight is not negative, so the model is not Gaussian")
     weights, means, variances = gaussians.moments()
     lowest, highest = np.log(np.maximum([weights.min(), weights.max()], np.finfo(float).tiny))

@@ -94,6 +94,8 @@ def model_from_parts(
         float(settings["acoustic_scale"]),
         origin=Gaussians(**origin) if (origin := arrays_within("origin.", arrays)) else None,
     )
+    if not model.front_end.leads_to(model.scorer.dimension):
+        raise ValueError("the front end does not lead to the scorer's dimension")
     if "adapter" not in settings:
         return model
     first_pass = replace(
@@ -143,6 +145,10 @@ def save_recognizer(folder: Path, recognizer: Recognizer) -> None:
 
 
 def load_recognizer(folder: Path) -> Recognizer:
+    if (folder / "ensemble.json").exists():
+        raise InputError(
+            f"{folder} combines several recognisers; give one, such as {folder / 'first-pass'}"
+        )
     if folder.is_dir() and not (folder / "recognizer.json").exists():
         raise InputError(
             f"{folder} holds no recognizer; give a recipe's DIR/models/SYSTEM, "

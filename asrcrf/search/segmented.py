@@ -26,6 +26,13 @@ def states_of(hmms: HmmSet) -> int:
     return int(hmms.first_state[1])
 
 
+def is_plain(hmms: HmmSet) -> bool:
+    """Whether the HMMs are of the one kind that these graphs take."""
+    plain = monophones(hmms.phones, [left_to_right(states_of(hmms))] * len(hmms.phones))
+    same_phones = np.array_equal(hmms.tying, plain.tying)
+    return same_phones and np.array_equal(hmms.transitions, plain.transitions)
+
+
 def stretch(edges: np.ndarray, least: int) -> tuple[np.ndarray, np.ndarray]:
     """The frames of segments `edges[k]:edges[k + 1]`, end to end, and how many each has.
 

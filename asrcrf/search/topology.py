@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from asrcrf.search.arcs import NONE, WORD_BEGIN, WORD_END
 from asrcrf.search.context import number_rows
@@ -47,6 +48,32 @@ class HmmSet:
     first_transition: np.ndarray
     transitions: np.ndarray
     variants: np.ndarray = field(default_factory=lambda: np.zeros((0, 2), np.int32))
+
+    def __post_init__(self) -> None:
+        if not self._holds_together():
+            raise ValueError("the HMMs' arrays are out of range, or do not fit one another")
+
+    def _holds_together(self) -> bool:
+        """Kernels follow these indices without checking them."""
+        places, hmms = len(self.variants) or len(self.phones), len(self.first_state) - 1
+        lefts, middles, rights = self.tying.shape
+        if not (
+            middles == places
+            and {lefts, rights} <= {1, places + 1}
+            and _within(self.tying, 0, hmms)
+            and _within(self.variants, 0, [len(self.phones), NO_WORD + 1])
+            and _within(self.state_column, 0, np.inf)
+            and self.first_transition.shape == (hmms + 1,)
+            and _cuts(self.first_state, len(self.state_column))
+            and _cuts(self.first_transition, len(self.transitions))
+            and self.state_column.ndim == 1
+            and self.transitions.shape[1:] == self.variants.shape[1:] == (2,)
+        ):
+            return False
+        owner = np.repeat(np.arange(hmms), np.diff(self.first_transition))[:, None]
+        first, outside = self.first_state[owner], self.transitions == NONE
+        states = np.where(outside, first, self.transitions)
+        return _within(states, first, self.first_state[owner + 1]) and not outside.all(axis=1).any()
 
     @property
     def columns(self) -> int:
@@ -104,6 +131,16 @@ class HmmSet:
         leaving = self.transitions[:, 0]
         group = np.where(leaving == NONE, len(self.state_column) + self.transition_hmm, leaving)
         return np.log(counts / np.bincount(group, counts)[group])
+
+
+def _within(indices: np.ndarray, start: ArrayLike, end: ArrayLike) -> bool:
+    return indices.dtype.kind == "i" and bool(np.all(indices >= start) and np.all(indices < end))
+
+
+def _cuts(edges: np.ndarray, total: int) -> bool:
+    """Whether `edges` cut `total` things into runs, of which none is empty."""
+    rising = edges.ndim == 1 and np.all(np.diff(edges) > 0)
+    return bool(rising and _within(edges, 0, total + 1) and (edges[0], edges[-1]) == (0, total))
 
 
 def tied_hmms(

@@ -22,7 +22,7 @@ from asrcrf.options import Option
 from asrcrf.parallel import map_in_order
 from asrcrf.progress import track
 from asrcrf.recognition.recognizer import Recognizer, phone_recognizer
-from asrcrf.search.segmented import SegmentLoop, states_of
+from asrcrf.search.segmented import SegmentLoop, is_plain, states_of
 from asrcrf.search.topology import left_to_right, monophones
 from asrcrf.stages.acoustic import flat_model, require_hcrf_inputs
 from asrcrf.stages.fitting import require_fit, require_same_utterances
@@ -136,11 +136,11 @@ def score_segments(ref: Ctm, hyp: Ctm, *, normalisation: Normalisation = PLAIN) 
 
 def _classifier(recognizer: Recognizer, feats: Features) -> AcousticModel:
     model = recognizer.model
+    cure = "give a classifier, such as train-hmm-classifier makes"
     if np.ptp(model.phone_bigram, axis=0).any():
-        raise InputError(
-            "this model has a phone bigram, not a prior; give a classifier, such as "
-            "train-hmm-classifier makes"
-        )
+        raise InputError(f"this model has a phone bigram, not a prior; {cure}")
+    if model.adapter or not is_plain(model.hmms):
+        raise InputError(f"this model is not of plain left-to-right monophones; {cure}")
     require_fit(model, feats)
     return model
 

@@ -120,7 +120,8 @@ def apply_detectors(detectors: Detectors, feats: Features, *, outputs: Outputs) 
         yield from zip(feats, found, strict=True)
 
     names = detector_columns(detectors, outputs=outputs).lines
-    return FeatureStream(entries(), FrontEnd(None).to_settings() | {"columns": names})
+    settings = FrontEnd(None).to_settings() | {"columns": names}
+    return FeatureStream(entries(), settings, speakers=feats.speakers)
 
 
 def export_detections(detectors: Detectors, feats: Features, *, outputs: Outputs) -> NumpyArchive:

@@ -107,7 +107,7 @@ def apply_cmvn(
     def entries() -> Iterator[tuple[str, np.ndarray]]:
         return ((key, normalised(key, matrix)) for key, matrix in feats.entries)
 
-    return FeatureStream(entries(), speakers=utt2spk or {}) if norm_means else feats
+    return FeatureStream(entries(), speakers=utt2spk or feats.speakers) if norm_means else feats
 
 
 def _statistics(key: str, matrix: np.ndarray) -> np.ndarray:

@@ -9,7 +9,7 @@ from asrcrf.data.shards import Features
 from asrcrf.data.tables import itemize
 from asrcrf.errors import InputError
 from asrcrf.features.front_end import FrontEnd
-from asrcrf.features.steps import Splice, Transform, affine
+from asrcrf.features.steps import Splice, Step, Transform, affine
 from asrcrf.models.acoustic import AcousticModel
 from asrcrf.recognition.recognizer import Recognizer
 
@@ -19,18 +19,45 @@ log = logging.getLogger(__name__)
 def brought_to(model: AcousticModel, feats: Features) -> Features:
     """Check `feats`, after any splicing and projecting that they still lack.
 
-    So a triphone model takes the same features as the monophones that it started from.
+    So a triphone model takes the same features as the monophones that it started from, and one
+    speaker's model those of the model that it was adapted from.
     """
-    steps = model.front_end.steps
-    while steps and isinstance(steps[-1], Splice | Transform):
-        steps = steps[:-1]
-    rest = FrontEnd(None, model.front_end.steps[len(steps) :])
-    theirs, width = FrontEnd.from_settings(feats.settings).without_deltas(feats.dimension)
-    if rest.steps and rest.takes(width) and not any(isinstance(s, Transform) for s in theirs.steps):
-        settings = theirs.then(*rest.steps).to_settings()
-        feats = feats.mapped(lambda _, frames: rest.apply_steps(frames[:, :width]), settings)
+    feats = _projected(model.front_end, model.scorer.dimension, feats)
     require_fit(model, feats)
     return feats
+
+
+def _projected(goal: FrontEnd, dimension: int, feats: Features) -> Features:
+    theirs = FrontEnd.from_settings(feats.settings)
+    (base, projections), (_, done) = _cut_at_projections(goal), _cut_at_projections(theirs)
+    rest = FrontEnd(None, projections[len(done) :])
+    # A bare archive may be from any point of the chain, unless the model was trained on one.
+    is_from_anywhere = theirs == FrontEnd(None) and base != theirs
+    if not rest.steps or (is_from_anywhere and feats.dimension == dimension):
+        return feats
+    starts = (theirs, feats.dimension), theirs.without_deltas(feats.dimension)
+    fitting = [
+        (start, width) for start, width in starts if rest.dimension_after(width) == dimension
+    ]
+    if not fitting:
+        return feats
+    if is_from_anywhere and base.steps:
+        log.warning(
+            "the archive's features are projected as they are, so they must have had the model's "
+            "%s already; `asrcrf model-feats` does all of it",
+            " and ".join(step.kind for step in base.steps),
+        )
+    start, width = fitting[0]
+    settings = start.then(*rest.steps).to_settings()
+    return feats.mapped(lambda _, frames: rest.apply_steps(frames[:, :width]), settings)
+
+
+def _cut_at_projections(front_end: FrontEnd) -> tuple[FrontEnd, tuple[Step, ...]]:
+    """The front end without the splices and transforms at its end, and those."""
+    steps, kept = front_end.steps, len(front_end.steps)
+    while kept and isinstance(steps[kept - 1], Splice | Transform):
+        kept -= 1
+    return FrontEnd(front_end.extraction, steps[:kept]), steps[kept:]
 
 
 def heard_by(recognizer: Recognizer, feats: Features) -> Features:
@@ -42,7 +69,12 @@ def heard_by(recognizer: Recognizer, feats: Features) -> Features:
 
 
 def transformed(feats: Features, transforms: Mapping[str, np.ndarray]) -> Features:
-    return feats.mapped(lambda key, frames: affine(transforms[key], frames), feats.settings)
+    """An utterance that training has left out has no transform, and stays as it is."""
+
+    def move(key: str, frames: np.ndarray) -> np.ndarray:
+        return affine(transforms[key], frames) if key in transforms else frames
+
+    return feats.mapped(move, feats.settings)
 
 
 def speakers_of(feats: Features) -> Mapping[str, str]:
@@ -51,6 +83,8 @@ def speakers_of(feats: Features) -> Mapping[str, str]:
             "the features do not name their speakers, so the model adapts to each utterance alone; "
             "`normalise --data` and `copy-feats --speakers` name them"
         )
+    elif strangers := [key for key in feats if key not in feats.speakers]:
+        log.warning("%s", itemize("these have no speaker, so each is adapted to alone", strangers))
     return feats.speakers
 
 

@@ -6,7 +6,7 @@ from dataclasses import fields, replace
 from functools import reduce
 from operator import add
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeGuard, TypeVar
 
 import numpy as np
 
@@ -19,7 +19,7 @@ from asrcrf.features.corpus import Intake
 from asrcrf.features.extraction import Extraction
 from asrcrf.features.front_end import FrontEnd
 from asrcrf.features.options import FbankOptions, MelOptions, MfccOptions, PlpOptions
-from asrcrf.features.steps import Deltas, Moments, Normalisation, Splice, Step, Transform
+from asrcrf.features.steps import Deltas, Moments, Normalisation, Splice, Step, Transform, in_turn
 from asrcrf.stages.declaration import Options
 from asrcrf.stages.settings import spell
 
@@ -61,9 +61,10 @@ def write_front_end(folder: Path, front_end: FrontEnd) -> None:
             options["delta_opts"] = {"delta_order": 0}
         case [Deltas(order=order, window=window)]:
             options["delta_opts"] = {"delta_order": order, "delta_window": window}
-        case [Splice(left=left, right=right), Transform() as transform]:
+        case [Splice(left=left, right=right), *rest] if rest and _all_transforms(rest):
             options["splice_opts"] = {"left_context": left, "right_context": right}
-            tokens, matrix = TokenWriter(), transform.matrix
+            # One speaker's model has further transforms after LDA's.
+            tokens, matrix = TokenWriter(), reduce(in_turn, (step.matrix for step in rest))
             tokens.write(matrix if matrix[:, -1].any() else matrix[:, :-1])
             (folder / "final.mat").write_bytes(tokens.content)
         case _:
@@ -96,6 +97,10 @@ def with_prior(front_end: FrontEnd, cmvn_scp: Path, frames: float) -> FrontEnd:
     moments = reduce(add, (Moments(each[0, -1], each[:, :-1]) for each in statistics))
     steady = replace(front_end.steps[0], prior_frames=frames).with_prior(moments)
     return replace(front_end, steps=(steady, *front_end.steps[1:]))
+
+
+def _all_transforms(steps: list[Step]) -> TypeGuard[list[Transform]]:
+    return all(isinstance(step, Transform) for step in steps)
 
 
 def _kaldi_can_extract(extraction: Extraction) -> bool:

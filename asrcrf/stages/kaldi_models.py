@@ -153,15 +153,7 @@ def _only_config(exp: KaldiFolder) -> Path | None:
 
 def _check_dimension(exp: KaldiFolder, model: AcousticModel) -> None:
     extraction = model.front_end.extraction
-    if extraction is None:
-        return
-    dimension = extraction.dimension
-    try:
-        for step in model.front_end.steps:
-            dimension = step.output_dimension(dimension)
-    except InputError:
-        dimension = 0
-    if dimension != model.scorer.dimension:
+    if extraction and not model.front_end.leads_to(model.scorer.dimension):
         raise InputError(
             f"{exp.path}: {extraction.dimension} {extraction.kind} features do not lead to the "
             f"model's {model.scorer.dimension} dimensions; name the right feature-config "

@@ -94,7 +94,10 @@ def model_feats(
 def compute_likes(model: AcousticModel, feats: Features) -> FeatureStream:
     """Score every frame against every pdf, unscaled, as gmm-compute-likes does."""
     if model.adapter:
-        log.warning("the model expects each speaker's fMLLR, which is not applied here")
+        log.warning(
+            "the model expects each speaker's fMLLR, which is not applied here; give an archive "
+            "that has had it, or use `decode`"
+        )
     feats = brought_to(model, feats)
     scores = track(map_in_order(model.scorer.scores, feats.values()), "scoring", len(feats))
     return FeatureStream(zip(feats, scores, strict=True))

@@ -104,6 +104,16 @@ def test_front_ends_survive_a_round_trip(front_end, tmp_path):
     assert read_front_end(tmp_path, *KaldiFolder(tmp_path).feature_configs()) == front_end
 
 
+def test_a_speakers_transform_joins_the_final_matrix(tmp_path):
+    random = np.random.default_rng(0)
+    lda, speaker = (Transform.of(random.normal(size=shape)) for shape in [(5, 40), (5, 6)])
+    front_end = FrontEnd(None, (Splice(left=1, right=1), lda, speaker))
+    write_front_end(tmp_path, front_end)
+    frames = random.normal(size=(9, 13))
+    again = read_front_end(tmp_path, None).apply_steps(frames)
+    np.testing.assert_allclose(again, front_end.apply_steps(frames), atol=1e-4)
+
+
 def test_a_front_end_that_kaldi_lacks_is_not_written(tmp_path, caplog):
     write_front_end(tmp_path, FrontEnd(None, (Deltas(), Splice())))
     assert "model-feats" in caplog.text

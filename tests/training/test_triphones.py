@@ -143,7 +143,9 @@ def test_a_hidden_crf_from_triphones_adapts_too_and_survives_saving(trained, tmp
 def test_triphones_align_and_can_start_more_triphones(trained):
     train, dev, _, tri = trained
     again = train_tri(tri, *train, LEXICON, schedule=SMALL)
-    for key, phones in align_phones(again, *dev, LEXICON).items():
+    aligned = align_phones(again, *dev, LEXICON)
+    assert aligned.keys() == dev[0].keys()
+    for key, phones in aligned.items():
         spoken = "".join(token.label for token in phones if token.label != "SIL")
         assert spoken.replace("dc", "da") == "".join(
             SPELLINGS[word][0] for word in dev[0][key]
@@ -183,3 +185,70 @@ def test_features_of_another_width_are_refused(trained, tmp_path):
     wide = write_features(tmp_path, FeatureStream([("u", np.ones((40, 5), np.float32))]))
     with pytest.raises(InputError, match="5 dimensions"):
         decode(tune(tri, *dev, LEXICON, LM), wide)
+
+
+@pytest.fixture
+def changed(tmp_path_factory):
+    """A set again, with some of its utterances, or with other frames or speakers."""
+
+    def change(speech, convert=lambda _, frames: frames, count=None, speakers=None):
+        words, feats = speech
+        entries = [(key, convert(key, feats[key])) for key in feats.ids[:count]]
+        stream = FeatureStream(entries, speakers=feats.speakers if speakers is None else speakers)
+        feats = write_features(tmp_path_factory.mktemp("changed"), stream)
+        return Transcripts({key: words[key] for key in feats}), feats
+
+    return change
+
+
+def test_a_hidden_crf_with_perturbed_features_goes_on_without_the_first_utterance(
+    trained, changed, caplog
+):
+    train, dev, mono, tri = trained
+    words, feats = changed(train, lambda key, frames: frames[:3] if key == "s0-00" else frames)
+    crf = train_hcrf(tri, words, feats, LEXICON, [feats], schedule=HiddenCrfSchedule(epochs=1))
+    assert "s0-00: 3 frames are too few" in caplog.text
+    assert errors(crf, dev) < errors(mono, dev)
+
+
+def test_short_utterances_without_speakers_train_triphones_that_do_not_adapt(
+    trained, changed, caplog
+):
+    train, _, mono, _ = trained
+    tri = train_tri(mono, *changed(train, speakers={}), LEXICON, schedule=SMALL)
+    unadapted = train_tri(mono, *train, LEXICON, schedule=replace(SMALL, adapt=False))
+    assert tri.adapter is None and "will not adapt" in caplog.text
+    np.testing.assert_array_equal(tri.scorer.weights, unadapted.scorer.weights)
+
+
+def test_triphones_of_one_speaker_still_follow_another(trained, changed):
+    train, _, mono, _ = trained
+    words, feats = changed(train, count=15)
+    tri = train_tri(mono, words, feats, LEXICON, schedule=SMALL)
+    frames = {key: tri.front_end.apply_steps(feats[key]) + 0.5 for key in feats}
+    recognizer = tune(tri, words, feats, LEXICON, LM)
+    transform = recognizer.speaker_transforms(frames, feats.speakers)["s0-00"]
+    np.testing.assert_allclose(transform[:, -1], -0.5, atol=0.3)
+
+
+@pytest.mark.parametrize("level", [7.3, 1000])
+def test_a_constant_column_does_no_harm(trained, changed, level):
+    def widen(_, frames):
+        return np.pad(frames, ((0, 0), (0, 1)), constant_values=level)
+
+    train, dev = (changed(speech, widen) for speech in trained[:2])
+    mono = train_hmm(*train, LEXICON, schedule=HmmSchedule(gaussians=30, rounds=3))
+    tri = train_tri(mono, *train, LEXICON, schedule=replace(SMALL, dimension=40))
+    assert tri.scorer.dimension == 9
+    assert errors(tri, dev) < 0.7 * errors(mono, dev)
+
+
+@pytest.mark.parametrize(
+    ("convert", "message"),
+    [(np.zeros_like, "the same in every frame"), (lambda x: np.tile(x, 500), "lower `splice`")],
+)
+def test_features_that_lda_cannot_take_are_refused(trained, changed, convert, message):
+    train = changed(trained[0], lambda _, frames: convert(frames), count=5)
+    mono = train_hmm(*train, LEXICON, schedule=HmmSchedule(gaussians=15, flat_passes=1, rounds=1))
+    with pytest.raises(InputError, match=message):
+        train_tri(mono, *train, LEXICON, schedule=SMALL)

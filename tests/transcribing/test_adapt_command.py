@@ -1,9 +1,12 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
 import soundfile
 
 import asrcrf
 from asrcrf.metrics.edits import count_errors
+from asrcrf.recognition.two_pass import Ensemble, save_ensemble
 from tests import tone_speech
 from tests.tone_speech import RATE, speak
 
@@ -48,6 +51,13 @@ def test_every_bad_recording_is_named_and_no_model_is_made(command, high_voice, 
     assert outcome.status == 1
     assert "3.wav" in outcome.err and "CABB" in outcome.err
     assert not (tmp_path / "mine").exists()
+
+
+def test_an_ensemble_is_refused_with_the_name_of_a_part_that_serves(command, model, high_voice):
+    save_ensemble(Path("both"), Ensemble(model, {"other": model}, 8.0))
+    outcome = command("adapt", high_voice, "mine", model="both")
+    assert outcome.status == 1
+    assert command("adapt", high_voice, "mine", model=outcome.err.split()[-1]).status == 0
 
 
 def test_transcripts_can_be_ignored(command, high_voice):
