@@ -14,6 +14,29 @@ stages:
   frames-dev: {op: frame-examples, in: {marks: data.dev-marks, feats: feats.dev}}
   frames-test: {op: frame-examples, in: {marks: data.test-marks, feats: feats.test}}
 
+  # Latent-dynamic: phones with learned sub-states. Kernel: phones straight from cepstra.
+  chain:
+    op: train-plain-chain
+    in: {examples: frames-train}
+    with: {max-iterations: 300}
+  latent:
+    op: train-latent-chain
+    in: {examples: frames-train}
+    with: {hidden-states: 4, optimizer: adam, learning-rate: 0.02, max-iterations: 8}
+  kernel:
+    op: train-kernel-chain
+    in: {examples: frames-train}
+    with: {l2: 0.01, max-iterations: 25}
+  chain-results:
+    use: groups/variant
+    with: {model: chain, dev: frames-dev, test: frames-test, unit: frame, labeller: label-frames}
+  latent-results:
+    use: groups/variant
+    with: {model: latent, dev: frames-dev, test: frames-test, unit: frame, labeller: label-frames}
+  kernel-results:
+    use: groups/variant
+    with: {model: kernel, dev: frames-dev, test: frames-test, unit: frame, labeller: label-frames}
+
   # Factorial: the same, coupled to chains of attributes.
   attributes-train:
     op: frame-examples
@@ -167,6 +190,10 @@ stages:
     with: {model: relational-baseline, dev: tokens-dev, test: tokens-test, unit: segment}
 
 systems:
+  latent: latent-results
+  latent-baseline: chain-results
+  kernel: kernel-results
+  kernel-baseline: chain-results
   factorial: factorial-results
   factorial-baseline: factorial-baseline-results
   skip: skip-results

@@ -48,6 +48,8 @@ def _projected(goal: FrontEnd, dimension: int, feats: Features) -> Features:
             " and ".join(step.kind for step in base.steps),
         )
     start, width = fitting[0]
+    if goal.extraction and start.extraction:  # Now, so that a refusal names no step of ours.
+        base.then(*projections[: len(done)]).require_same(start)
     settings = start.then(*rest.steps).to_settings()
     return feats.mapped(lambda _, frames: rest.apply_steps(frames[:, :width]), settings)
 

@@ -1,6 +1,5 @@
 """Stages that exchange a model's features, log-likelihoods and alignments with Kaldi."""
 
-import logging
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -24,15 +23,13 @@ from asrcrf.models.acoustic import AcousticModel
 from asrcrf.options import Option
 from asrcrf.parallel import map_in_order
 from asrcrf.progress import track
-from asrcrf.recognition.recognizer import Recognizer
+from asrcrf.recognition.recognizer import Recognizer, phone_recognizer
 from asrcrf.search.transition_ids import KaldiIds
 from asrcrf.stages.acoustic import word_examples
 from asrcrf.stages.artifacts import Codec, scratch_folder
 from asrcrf.stages.features import apply_to_corpus
-from asrcrf.stages.fitting import brought_to
+from asrcrf.stages.fitting import brought_to, heard_by
 from asrcrf.training.examples import align
-
-log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -91,14 +88,18 @@ def model_feats(
     return replace(apply_to_corpus(raw, data, model.front_end.steps), speakers=data.speakers)
 
 
-def compute_likes(model: AcousticModel, feats: Features) -> FeatureStream:
-    """Score every frame against every pdf, unscaled, as gmm-compute-likes does."""
-    if model.adapter:
-        log.warning(
-            "the model expects each speaker's fMLLR, which is not applied here; give an archive "
-            "that has had it, or use `decode`"
-        )
-    feats = brought_to(model, feats)
+def compute_likes(
+    model: AcousticModel,
+    feats: Features,
+    *,
+    adapt: Annotated[bool, Option("apply each speaker's fMLLR, if the model expects it")] = True,
+) -> FeatureStream:
+    """Score every frame against every pdf, unscaled, as gmm-compute-likes does.
+
+    A model that adapts takes a first pass over phones.
+    """
+    adapts = adapt and model.adapter
+    feats = heard_by(phone_recognizer(model), feats) if adapts else brought_to(model, feats)
     scores = track(map_in_order(model.scorer.scores, feats.values()), "scoring", len(feats))
     return FeatureStream(zip(feats, scores, strict=True))
 

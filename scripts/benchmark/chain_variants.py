@@ -16,7 +16,7 @@ CENTRES, ITERATIONS = 200, 20
 
 
 def measure(shared: Path) -> Iterator[Row]:
-    X, y = dense_data(sequences=30, labels=20, inputs=39)
+    X, y = dense_data(sequences=10, labels=20, inputs=39)
     kernel = KernelCRF(centres=CENTRES, placement="frames", max_iterations=ITERATIONS)
 
     def peer_kernel() -> None:
@@ -42,7 +42,7 @@ def measure(shared: Path) -> Iterator[Row]:
     ours, theirs = least_cpu(lambda: latent.fit(X, y)), least_cpu(lambda: plain.fit(X, states))
     yield "LatentCRF.fit, 20 labels of 3 states", ours, "ChainCRF, 60 labels", theirs
 
-    frames, labels = np.concatenate(X)[::9], np.unique(y, return_inverse=True)[1].ravel()[::9] % 5
+    frames, labels = np.concatenate(X)[::3], np.unique(y, return_inverse=True)[1].ravel()[::3] % 5
     ours = least_cpu(lambda: relief_scores(frames[:, None], labels[:, None]))
     theirs = least_cpu(lambda: ReliefF(n_neighbors=10).fit(frames, labels), 1)
     yield "ReliefF, 1,000 frames, 39 inputs, 5 labels", ours, "skrebate", theirs

@@ -52,7 +52,7 @@ def out(corpus, tmp_path_factory):
     return out
 
 
-@pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.parametrize("shape", ["latent", "kernel", *SHAPES])
 def test_a_variant_and_its_baseline_are_scored_by_position_on_the_same_labels(out, shape):
     rows = {
         (row["system"], row["set"]): row for row in json.loads((out / "results.json").read_text())

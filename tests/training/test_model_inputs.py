@@ -78,6 +78,12 @@ def test_features_under_another_projection_are_refused(made_by):
         brought_to(model, made_by(MEAN, SPLICE, SECOND_LDA))
 
 
+def test_a_refusal_names_only_steps_that_the_features_have(made_by):
+    model = flat_model(made_by(MEAN, SPLICE, LDA), MONOPHONES)
+    with pytest.raises(InputError, match=r"fbank \+ normalisation against fbank\. "):
+        brought_to(model, made_by())
+
+
 def test_an_archive_of_the_models_own_features_is_not_projected_again(made_by):
     model = flat_model(made_by(MEAN, SPLICE, LDA), MONOPHONES)
     archive = made_by(MEAN, SPLICE, LDA, as_archive=True)

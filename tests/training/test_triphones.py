@@ -16,6 +16,7 @@ from asrcrf.parallel import threads
 from asrcrf.recognition.saved import load_recognizer, save_recognizer
 from asrcrf.stages.acoustic import train_hcrf, train_hmm, train_tri
 from asrcrf.stages.decoding import decode, tune
+from asrcrf.stages.kaldi_tables import compute_likes, decode_likes
 from asrcrf.stages.timing import align_phones
 from asrcrf.training.examples import Example
 from asrcrf.training.hidden_crf import HiddenCrfSchedule
@@ -138,6 +139,16 @@ def test_a_hidden_crf_from_triphones_adapts_too_and_survives_saving(trained, tmp
     heard = decode(load_recognizer(tmp_path), dev[1])
     assert heard == decode(recognizer, dev[1])
     assert score(dev[0], heard).errors < 0.7 * errors(mono, dev)
+
+
+def test_log_likelihoods_are_of_adapted_frames(trained):
+    _, dev, _, tri = trained
+    recognizer = tune(tri, *dev, LEXICON, LM)
+    adapted, plain = (
+        score(dev[0], decode_likes(recognizer, compute_likes(tri, dev[1], adapt=adapt))).errors
+        for adapt in (True, False)
+    )
+    assert adapted < 0.5 * plain
 
 
 def test_triphones_align_and_can_start_more_triphones(trained):

@@ -16,7 +16,7 @@ from asrcrf.compiled import vector_kernel
 
 _NEGLIGIBLE = 0.01  # A smaller residual is left out of the estimates, which keeps them sparse.
 _LEAST_PENALTY = 1e-3
-_LEAST_GAIN = 2.0  # In natural logs: about what chance gives.
+_LEAST_GAIN = 2.0  # In natural logs. Chance alone often gives less.
 _SHORTLIST = 30  # Pairings that are weighed exactly, for each that is wanted.
 _SUREST, _WIDEST_STEP, _PRECISION, _MOST_STEPS = 1e-9, 2.0, 1e-4, 50
 
@@ -60,7 +60,7 @@ class Gains:
             if (test, label) in taken:
                 continue
             frames = holds.indices[holds.indptr[test] : holds.indptr[test + 1]]
-            hits = np.count_nonzero(self._truth[frames] == label)
+            hits = int(np.count_nonzero(self._truth[frames] == label))
             gain, weight = best_gain(self._odds[label, frames], hits, self._l2)
             if gain < _LEAST_GAIN:
                 continue

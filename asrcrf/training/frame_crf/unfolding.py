@@ -11,7 +11,7 @@ edge of the utterance. Every labelling keeps its score:
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import compress, product
+from itertools import product
 from typing import NamedTuple, cast
 
 import numpy as np
@@ -87,8 +87,8 @@ def unfold(crf: ChainCRF, layout: Layout, strings: Sequence[np.ndarray]) -> Unfo
         columns[: len(weights.observed)] += weights.observed[:, before[readers], label[readers]]
     encoder, tests = crf.model_.encoder, None
     if isinstance(encoder, ConjunctionEncoder):
-        used = columns.any(axis=1)
-        kept = list(compress(encoder.conjunctions.tests, used))
+        used = np.flatnonzero(columns.any(axis=1))
+        kept = [encoder.conjunctions.tests[number] for number in used]
         tests, columns = Conjunctions(encoder.base.width, kept), columns[used]
     linear = Affine.checked(columns, np.zeros(len(readers)))
     return Unfolded(hmms, linear, transitions, bigram, label[readers], tests)
