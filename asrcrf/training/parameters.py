@@ -5,7 +5,7 @@ import os
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, fields
 from numbers import Integral, Real
-from typing import Any, Self
+from typing import Any, Self, get_args
 
 from asrcrf.errors import InputError, unknown
 from asrcrf.parallel import threads
@@ -56,6 +56,15 @@ class Parameters:
             value = getattr(self, name)
             if not isinstance(value, Integral) or int(value) < least:
                 raise InputError(f"{name} must be a whole number from {least} up, not {value!r}")
+
+    def _require_choice(self, name: str, literal: Any) -> None:
+        if (value := getattr(self, name)) not in get_args(literal):
+            raise InputError(unknown(name, str(value), get_args(literal)))
+
+    def _require_fitted(self) -> None:
+        if not hasattr(self, "loss_"):
+            name = type(self).__name__
+            raise NotFittedError(f"this {name} is not trained; call fit or {name}.load first")
 
     def _threads(self) -> AbstractContextManager[None]:
         """Without `n_jobs`, use the threads of the recipe or command that is running, if any."""

@@ -180,6 +180,17 @@ def test_a_damaged_or_other_model_is_refused(tmp_path):
         asrcrf.GridCRF.load(tmp_path)
 
 
+@pytest.mark.parametrize("kind", [asrcrf.ChainCRF, asrcrf.LatentCRF, asrcrf.FactorialCRF])
+def test_penalties_in_single_precision_change_nothing(kind, tmp_path):
+    X, y = drawn(factorial, count=3)
+    plain, single = (
+        kind(l1=number(0.25), l2=number(0.5), max_iterations=5).fit(X, y)
+        for number in (float, np.float32)
+    )
+    single.save(tmp_path)
+    assert kind.load(tmp_path).loss_history_ == plain.loss_history_
+
+
 OWN, TWO = {"own": ("tag",)}, np.zeros((2, 1))
 
 
@@ -201,6 +212,14 @@ OWN, TWO = {"own": ("tag",)}, np.zeros((2, 1))
         (asrcrf.TreeCRF(), (TWO, [1, 0]), [0, 1], "on a cycle"),
         (asrcrf.SkipChainCRF(), (TWO, ["a"]), [0, 1], "do not go with keys"),
         (asrcrf.RelationalCRF(joins=[["word"]]), (TWO, TWO), [0, 1], "a join names 'word'"),
+        (asrcrf.RelationalCRF(["row"], [["row"]]), (TWO, TWO), [0, 1], "would be named 'row'"),
+        (asrcrf.FactorialCRF(["a", "b", "a-b"]), TWO, [], "would be named 'a-b'"),
+        (asrcrf.TreeCRF(["a", "b", "a-b"]), TWO, [], "would be named 'a-b'"),
+        (asrcrf.RelationalCRF(joins=None), (TWO, TWO), [0, 1], "joins must be a list"),
+        (asrcrf.SkipChainCRF(), (TWO, [{1}, {2}]), [0, 1], "row 0 has the key"),
+        (asrcrf.GridCRF(without="down"), TWO, [], "must be a list of templates"),
+        (FactorCRF(OWN, ["tag"]), {}, {}, "give latent as a dict"),
+        (FactorCRF(OWN, forbidden={"own": 1}), {}, {}, "give forbidden as a dict"),
     ],
 )
 def test_bad_input_is_refused(crf, x, y, message):

@@ -18,7 +18,13 @@ from asrcrf.search.factors.layout import (
     table_size,
     whole_numbers,
 )
-from asrcrf.search.factors.propagation import HIDDEN, Inference, Propagation, Sweeps
+from asrcrf.search.factors.propagation import (
+    HIDDEN,
+    Inference,
+    Propagation,
+    Sweeps,
+    check_tolerance,
+)
 
 LARGEST_SCORE = 1e100  # Sums of these cannot overflow.
 Observed = Mapping[int, int] | None
@@ -127,6 +133,7 @@ class FactorGraph:
         for name, value, least in (*limits, ("seed", seed, 0)):
             if not isinstance(value, Integral) or value < least:
                 raise InputError(f"{name} must be a whole number from {least} up, not {value!r}")
+        check_tolerance(tolerance)
         fixed = self._fixed(observed)
         runs = map_in_order(
             lambda random: run_chain(self._layout, self._scores, fixed, burn_in, sweeps, random),

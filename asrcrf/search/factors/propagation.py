@@ -49,8 +49,12 @@ class Sweeps:
             raise InputError(f"damping must be from 0 up to, but not, 1; not {self.damping!r}")
         if not isinstance(self.max_sweeps, Integral) or self.max_sweeps < 1:
             raise InputError(f"max_sweeps must be a whole number from 1, not {self.max_sweeps!r}")
-        if not isinstance(self.tolerance, Real) or not float(self.tolerance) >= 0:
-            raise InputError(f"tolerance must be a number from 0 up, not {self.tolerance!r}")
+        check_tolerance(self.tolerance)
+
+
+def check_tolerance(tolerance: float) -> None:
+    if not isinstance(tolerance, Real) or not float(tolerance) >= 0:
+        raise InputError(f"tolerance must be a number from 0 up, not {tolerance!r}")
 
 
 @dataclass(frozen=True, eq=False)

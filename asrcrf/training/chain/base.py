@@ -22,7 +22,6 @@ from asrcrf.training.chain.fitting import fit_model
 from asrcrf.training.chain.graphs import Labelled, checked_labels, require_same_lengths
 from asrcrf.training.chain.settings import Settings
 from asrcrf.training.optimisers import Minimum
-from asrcrf.training.parameters import NotFittedError
 
 Result = TypeVar("Result")
 
@@ -100,9 +99,7 @@ class ChainEstimator(Settings):
 
     @property
     def _model(self) -> ChainModel:
-        if not hasattr(self, "model_"):
-            name = type(self).__name__
-            raise NotFittedError(f"this {name} is not trained; call fit or {name}.load first")
+        self._require_fitted()
         return self.model_
 
     def _infer(self, method: Callable[[ChainModel, Sequences], Result], X: Any) -> Result:

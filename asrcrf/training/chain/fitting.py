@@ -29,7 +29,7 @@ def fit_model(
         start = np.zeros(len(structure))
     else:
         start = carried_weights(earlier, labels, encoder, structure)
-    minimum = minimise(settings, Likelihood(structure, sequences, truth, settings.l2), start)
+    minimum = minimise(settings, Likelihood(structure, sequences, truth, float(settings.l2)), start)
     stuck = minimum.loss == minimum.losses[0] and minimum.stop != Stop.GRADIENT
     if stuck and earlier is None and settings.max_iterations != 0:
         raise InputError("no step lowers the loss; scale the features to a size near 1")
@@ -38,11 +38,12 @@ def fit_model(
 
 def minimise(settings: Settings, loss: Likelihood, start: np.ndarray) -> Minimum:
     stopping = Stopping(settings.iteration_limit, settings.tolerance)
+    l1 = float(settings.l1)  # A float32 would make the loss one too.
     match settings.method:
         case "lbfgs" | "owlqn":
-            return lbfgs(loss, start, stopping, l1=settings.l1)
+            return lbfgs(loss, start, stopping, l1=l1)
         case "preconditioned-lbfgs":
-            return lbfgs(loss, start, stopping, l1=settings.l1, curvature=loss.curvature(start))
+            return lbfgs(loss, start, stopping, l1=l1, curvature=loss.curvature(start))
         case "cg":
             return conjugate_gradient(loss, start, stopping)
         case "preconditioned-cg":

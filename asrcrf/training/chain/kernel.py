@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any, Literal, cast, get_args
+from typing import Any, Literal, cast
 
 import numpy as np
 
-from asrcrf.errors import InputError, unknown
+from asrcrf.errors import InputError
 from asrcrf.models.chain.encoding import DenseEncoder, Encoder
 from asrcrf.models.chain.kernels import KernelEncoder, squared_distances
 from asrcrf.models.chain.sequences import Sequences
@@ -54,8 +54,7 @@ class KernelCRF(ChainCRF):
         self._require_numbers("gamma")
         if not np.iterable(self.centres):
             self._require_counts("centres", least=1)
-        if self.placement not in get_args(Placement):
-            raise InputError(unknown("placement", str(self.placement), get_args(Placement)))
+        self._require_choice("placement", Placement)
 
     def _encode(self, observations: Sequence[Any]) -> tuple[Encoder, Sequences]:
         encoder = self._earlier.encoder if self._earlier else self._new_encoder(observations)

@@ -4,11 +4,11 @@ import itertools
 import logging
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any, Literal, Self, get_args
+from typing import Any, Literal, Self
 
 import numpy as np
 
-from asrcrf.errors import InputError, unknown
+from asrcrf.errors import InputError
 from asrcrf.models.chain.labels import FirstOrder, Path
 from asrcrf.models.chain.latent import HiddenStates, Labelling
 from asrcrf.models.chain.model import ChainModel, no_labelling
@@ -88,8 +88,7 @@ class LatentCRF(ChainEstimator):
     def _check(self) -> None:
         super()._check()
         self._require_counts("hidden_states", "max_paths", least=1)
-        if self.decoding not in get_args(Decoding):
-            raise InputError(unknown("decoding", str(self.decoding), get_args(Decoding)))
+        self._require_choice("decoding", Decoding)
         if self.method == "gis":
             raise InputError("gis cannot train hidden states; use lbfgs")
 
@@ -110,7 +109,8 @@ class LatentCRF(ChainEstimator):
         structure = design(self, guess, FirstOrder(allowed[np.ix_(owners, owners)]))
         briefly = 0 if self._earlier else min(_GUESS_ITERATIONS, -(-self.iteration_limit // 4))
         model, _ = fit_model(replace(self, max_iterations=briefly), guess, structure, self._earlier)
-        loss = LatentLikelihood(structure, data.sequences, guess.truth, self.l2, HiddenStates(size))
+        hidden = HiddenStates(size)
+        loss = LatentLikelihood(structure, data.sequences, guess.truth, float(self.l2), hidden)
         minimum = minimise(self, loss, model.weights)
         return replace(model, weights=minimum.weights), minimum
 

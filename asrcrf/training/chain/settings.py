@@ -84,10 +84,9 @@ class Settings(Parameters):
             raise InputError(f"order must be 1 or 2, not {self.order!r}")
         if not self.method.endswith(("lbfgs", "owlqn")) and self.l1:
             raise InputError(f"{self.optimizer} cannot apply an L1 penalty; use owlqn, or l1=0")
-        if isinstance(self.transitions, str) and self.transitions not in get_args(Restriction):
-            raise InputError(unknown("transitions", self.transitions, get_args(Restriction)))
-        if self.selection not in get_args(Selection):
-            raise InputError(unknown("selection", str(self.selection), get_args(Selection)))
+        if isinstance(self.transitions, str):
+            self._require_choice("transitions", Restriction)
+        self._require_choice("selection", Selection)
         self._require_counts("keep", least=1)
         if self.templates is not None and not self.has_default_features:
             raise InputError("templates choose the features; leave the *_features parameters unset")

@@ -21,7 +21,6 @@ from asrcrf.training.chain.storage import frozen, plain
 from asrcrf.training.factors.labels import Labels, classes_of, observed_states, read_labels
 from asrcrf.training.factors.likelihood import Example, Likelihood
 from asrcrf.training.factors.settings import Settings
-from asrcrf.training.parameters import NotFittedError
 
 log = logging.getLogger(__name__)
 
@@ -87,7 +86,7 @@ class GraphEstimator(Settings, ABC):
             raise InputError("there is nothing to train on: no variable has a label")
         if design.latent:
             start = random.normal(0, _FIRST_SPREAD, len(start))
-        loss = Likelihood(templates, examples, self.l2, sweeps)
+        loss = Likelihood(templates, examples, float(self.l2), sweeps)
         with self._threads(), threadpool_limits(1, user_api="blas"):
             minimum = self._minimise(loss, start)
         self.unconverged_ = len(loss.unconverged)
@@ -195,10 +194,6 @@ class GraphEstimator(Settings, ABC):
         self.loss_, self.loss_history_, self.n_iter_ = losses[-1], list(losses), len(losses) - 1
         self.stop_reason_ = stop_reason
         return self
-
-    def _require_fitted(self) -> None:
-        if not hasattr(self, "loss_"):
-            raise NotFittedError(f"this {type(self).__name__} is not trained; call fit or load")
 
     def _labelled(
         self, design: Design, X: Any, y: Any

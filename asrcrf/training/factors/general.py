@@ -1,6 +1,6 @@
 """`FactorCRF`: a CRF made of whatever clique templates its user declares."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Integral
 from typing import Any
@@ -32,6 +32,12 @@ class FactorCRF(GraphEstimator):
             name: read_names(kinds, f"the kinds of {name!r}", distinct=False)
             for name, kinds in self.templates.items()
         }
+        if not isinstance(self.latent, Mapping | None):
+            raise InputError("give latent as a dict, such as {'state': 4}")
+        if not isinstance(self.forbidden, Mapping | None) or not all(
+            isinstance(entries, Collection) for entries in (self.forbidden or {}).values()
+        ):
+            raise InputError("give forbidden as a dict, such as {'pair': [('O', 'I')]}")
         design = Design(templates, dict(self.latent or {}), dict(self.forbidden or {}))
         for kind, states in design.latent.items():
             if kind not in design.kinds:

@@ -2,11 +2,11 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass
-from typing import Literal, get_args
+from typing import Literal
 
 import numpy as np
 
-from asrcrf.errors import InputError, unknown
+from asrcrf.errors import InputError
 from asrcrf.search.factors.propagation import Schedule, Sweeps
 from asrcrf.training.factors.likelihood import Likelihood, adam_iterates, em_iterates
 from asrcrf.training.optimisers import Minimum, Stopping, conjugate_gradient, descend, lbfgs
@@ -43,9 +43,10 @@ class Settings(Parameters):
         self._require_numbers("l1", "l2", "tolerance", "learning_rate", "sweep_tolerance")
         self._require_counts("max_iterations", "random_state")
         self._require_counts("batch_size", least=1)
-        for name, choices in ("optimizer", Optimizer), ("decoding", Decoding):
-            if getattr(self, name) not in get_args(choices):
-                raise InputError(unknown(name, str(getattr(self, name)), get_args(choices)))
+        self._require_choice("optimizer", Optimizer)
+        self._require_choice("decoding", Decoding)
+        if isinstance(self.without, str) or not isinstance(self.without, Collection):
+            raise InputError(f"without must be a list of templates, not {self.without!r}")
         if self.l1 and self.optimizer != "lbfgs":
             raise InputError(f"{self.optimizer} cannot apply an L1 penalty; use lbfgs, or l1=0")
 
@@ -53,7 +54,7 @@ class Settings(Parameters):
         stopping = Stopping(self.max_iterations, self.tolerance)
         match self.optimizer:
             case "lbfgs":
-                return lbfgs(loss, start, stopping, l1=self.l1)
+                return lbfgs(loss, start, stopping, l1=float(self.l1))
             case "cg":
                 return conjugate_gradient(loss, start, stopping)
             case "em":

@@ -1,7 +1,8 @@
 """Well-known shapes of CRF, each a few clique templates."""
 
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
@@ -60,11 +61,8 @@ class FactorialCRF(Variant):
 
     def _design(self) -> Design:
         first, *others = chains = read_names(self.chains, "chains")
-        return Design(
-            {chain: (chain,) for chain in chains}
-            | {f"{chain}-{chain}": (chain, chain) for chain in chains}
-            | {f"{first}-{other}": (first, other) for other in others}
-        )
+        links = [*zip(chains, chains, strict=True), *((first, other) for other in others)]
+        return _linked(chains, links)
 
     def _cliques(self, x: Any) -> dict[str, Cliques]:
         features, (first, *others) = read_features(x, 2, "the inputs"), self.chains
@@ -129,8 +127,7 @@ class TreeCRF(Variant):
 
     def _design(self) -> Design:
         levels = read_names(self.levels, "levels")
-        links = {f"{upper}-{lower}": (upper, lower) for upper, lower in pairwise(levels)}
-        return Design({level: (level,) for level in levels} | links)
+        return _linked(levels, pairwise(levels))
 
     def _cliques(self, x: Any) -> dict[str, Cliques]:
         features, parents = _items(x, "parents", 1)
@@ -191,10 +188,13 @@ class RelationalCRF(Variant):
 
     def _design(self) -> Design:
         fields = read_names(self.fields, "fields")
+        if not isinstance(self.joins, list | tuple):
+            raise InputError(f"joins must be a list of tuples of fields, not {self.joins!r}")
         for join in self.joins:
             if missing := set(read_names(join, "a join")).difference(fields):
                 raise InputError(f"a join names {min(missing)!r}, which is not among {fields}")
-        return Design({"row": (_LABEL,)} | {"+".join(join): (_LABEL,) * 2 for join in self.joins})
+        links = (("+".join(join), (_LABEL,) * 2) for join in self.joins)
+        return _named([("row", (_LABEL,)), *links])
 
     def _cliques(self, x: Any) -> dict[str, Cliques]:
         features, table = _items(x, "table", 2)
@@ -209,6 +209,18 @@ class RelationalCRF(Variant):
         return np.zeros(len(x[0]), np.int8)
 
 
+def _linked(kinds: Sequence[str], links: Iterable[tuple[str, str]]) -> Design:
+    """A template `a` for each kind of variable, and `a-b` for each link."""
+    return _named([("-".join(joined), joined) for joined in (*zip(kinds), *links)])
+
+
+def _named(templates: Sequence[tuple[str, tuple[str, ...]]]) -> Design:
+    name, count = Counter(name for name, _ in templates).most_common(1)[0]
+    if count > 1:
+        raise InputError(f"two templates would be named {name!r}; rename or remove one's parts")
+    return Design(dict(templates))
+
+
 def _each(features: np.ndarray) -> Cliques:
     return Cliques(np.arange(len(features))[:, None], features)
 
@@ -221,6 +233,8 @@ def _joined(keys: np.ndarray) -> Cliques:
     """Each row with the next equal one. All equal pairs would be quadratically many."""
     links, latest = [], dict[tuple[Any, ...], int]()
     for row, key in enumerate(map(tuple, keys.tolist())):
+        if not all(isinstance(part, Hashable) for part in key):
+            raise InputError(f"row {row} has the key {key}; use strings, numbers or None")
         if key in latest and None not in key:
             links.append((latest[key], row))
         latest[key] = row
