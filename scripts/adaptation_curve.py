@@ -24,6 +24,7 @@ from asrcrf.recognition.personal import personalised
 from asrcrf.recognition.saved import load_recognizer
 from asrcrf.stages.phone_corpora import prepare_phones
 from asrcrf.training.adaptation import AdaptationSettings, Method
+from scripts.errors import errors_reported
 
 SECONDS = (0, 5, 15, 45, 90)
 
@@ -36,6 +37,7 @@ def about(seconds: float, keys: Sequence[str], audio: dict[str, Audio]) -> Itera
             yield key
 
 
+@errors_reported()
 def main(corpus: str, model: str, *methods: str) -> None:
     dev, recognizer = prepare_phones(corpus=Path(corpus)).dev, load_recognizer(Path(model))
     text, audio = (
@@ -66,4 +68,6 @@ def main(corpus: str, model: str, *methods: str) -> None:
 
 
 if __name__ == "__main__":
+    if len(sys.argv) < 4:
+        sys.exit(__doc__)
     main(*sys.argv[1:])

@@ -24,6 +24,7 @@ from asrcrf.data.timit import read_timit
 from asrcrf.metrics.normalisation import Normalisation
 from asrcrf.recognition.transcriber import Transcriber
 from asrcrf.stages.corpora import prepare_an4
+from scripts.errors import errors_reported
 
 TOLERANCES = (0.01, 0.02, 0.03, 0.05)
 AN4_RULES = Normalisation(replace=("OH=O",))
@@ -58,6 +59,7 @@ def confidences(model: Transcriber, corpus: Corpus) -> str:
     return f"{words_said} | {error_rate} | {entropy}"
 
 
+@errors_reported()
 def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
