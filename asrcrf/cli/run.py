@@ -4,6 +4,7 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
+from asrcrf import devices
 from asrcrf.cli.common import Parser, running
 from asrcrf.cli.terminal import emit, progress_shown, say
 from asrcrf.errors import UsageError
@@ -29,7 +30,7 @@ def run(arguments: list[str]) -> int:
         nargs="*",
         default=[],
         metavar="NAME=VALUE",
-        help="a variable of the recipe, or a stage's option as STAGE.OPTION=VALUE",
+        help="a variable of the recipe, a stage's option as STAGE.OPTION=VALUE, or device=cuda",
     )
     parser.add_argument("--out", metavar="DIR", help="for results and cache (default: exp/RECIPE)")
     parser.add_argument("--system", metavar="NAME", help="run only what this system needs")
@@ -39,8 +40,10 @@ def run(arguments: list[str]) -> int:
     name = Path(options.recipe).stem
     folder = Path(options.out or Path("exp", name)).expanduser()
 
-    plan = plan_recipe(options.recipe, _assignments(options.assignments), options.system)
-    with running(options):
+    assignments = _assignments(options.assignments)
+    device = assignments.pop("device", devices.CPU)
+    plan = plan_recipe(options.recipe, assignments, options.system)
+    with running(options), devices.using(device):
         if options.dry_run:
             for line in rehearse(plan, folder, options.system):
                 emit(line)

@@ -8,6 +8,7 @@ from typing import Any, Literal, NamedTuple, Self
 import numpy as np
 
 from asrcrf.data.attributes import PHONE_CLASS, AttributeTable
+from asrcrf.devices import gpu_takes
 from asrcrf.features.front_end import FrontEnd
 from asrcrf.models.network import Network, silu
 
@@ -53,6 +54,10 @@ class Detector:
     layers: tuple[Affine, ...]
 
     def logits(self, stacked: np.ndarray) -> np.ndarray:
+        if gpu_takes(stacked):
+            from asrcrf.models.in_torch import perceptron_logits
+
+            return perceptron_logits(self, self.layers, stacked)
         for layer in self.layers[:-1]:
             stacked = silu(layer(stacked))
         return self.layers[-1](stacked)

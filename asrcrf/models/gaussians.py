@@ -10,6 +10,7 @@ import numpy as np
 
 from asrcrf.compiled import vector_kernel
 from asrcrf.data.ragged import ranges
+from asrcrf.devices import gpu_takes
 from asrcrf.models.shares import Shares
 from asrcrf.products import product
 
@@ -130,6 +131,14 @@ class Gaussians:
     def score_expanded(self, expanded: np.ndarray, columns: np.ndarray | None = None) -> np.ndarray:
         weights, sizes = self.weights, np.diff(self.first_component)
         scores = np.full((len(expanded), self.columns), -np.inf, np.float32)
+        if gpu_takes(expanded):
+            from asrcrf.models.in_torch import mixture_scores
+
+            wanted = np.arange(self.columns)[slice(None) if columns is None else columns]
+            scores[:, wanted] = mixture_scores(
+                self, weights, self.first_component, expanded, wanted
+            )
+            return scores
         if columns is None:
             columns = np.arange(self.columns, dtype=np.int32)
         else:

@@ -1,4 +1,4 @@
-"""A residual time-delay network. Its one forward pass runs on numpy, and on torch for training.
+"""A residual time-delay network. Its one forward pass runs on numpy, or else on torch.
 
     frames -> each with its two neighbours -> bands (filter banks only) -> affine -> h
     for each dilation d:   h += silu(affine(n[t - d], n[t], n[t + d])),  where n = standardised h
@@ -12,6 +12,8 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
+
+from asrcrf.devices import gpu_takes
 
 Array = Any  # numpy's or torch's
 
@@ -73,14 +75,19 @@ class Network:
 
     def __call__(self, frames: np.ndarray) -> np.ndarray:
         """Float32 (frames, dimension) -> (frames, width). A long recording goes in blocks."""
-        operations, reach, blocks = Operations(self.weights), 1 + sum(self.dilations), []
+        reach, blocks = 1 + sum(self.dilations), []
         for start in range(0, len(frames), _BLOCK_FRAMES):
             before = min(start, reach)
-            outputs = self.forward(
-                frames[start - before : start + _BLOCK_FRAMES + reach], operations
-            )
+            outputs = self._block(frames[start - before : start + _BLOCK_FRAMES + reach])
             blocks.append(outputs[before : before + _BLOCK_FRAMES])
         return np.vstack(blocks)
+
+    def _block(self, frames: np.ndarray) -> np.ndarray:
+        if gpu_takes(frames):
+            from asrcrf.models.in_torch import network_outputs
+
+            return network_outputs(self, frames)
+        return self.forward(frames, Operations(self.weights))
 
     def forward(self, frames: Array, do: Operations) -> Array:
         rows = do.with_neighbours(frames, 1)

@@ -101,7 +101,7 @@ def test_the_seed_decides_the_result_and_the_threads_do_not(detectors, train, ta
 
 
 def test_float32_training_needs_no_table(train, dev, small, monkeypatch):
-    monkeypatch.setattr(networks, "PRECISION", networks.torch.float32)
+    monkeypatch.setattr("asrcrf.tensors.CPU_PRECISION", torch.float32)
     found = accuracies(train_detectors(train.marks, train.feats, settings=small), dev)
     assert list(found) == ["phone"]
     assert found["phone"] > 88

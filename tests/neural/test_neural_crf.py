@@ -21,7 +21,7 @@ from asrcrf.stages.decoding import decode, tune
 from asrcrf.stages.detectors import score_detectors
 from asrcrf.stages.neural import train_neural
 from asrcrf.stages.timing import align_phones
-from asrcrf.training.neural import fitting, muon, objective
+from asrcrf.training.neural import muon, objective
 from asrcrf.training.neural.settings import NeuralSchedule
 from asrcrf.training.neural.units import paired_hmms
 from asrcrf.training.ngram import estimate_ngram
@@ -103,7 +103,7 @@ def test_torch_on_joined_utterances_agrees_with_numpy_on_each():
         present[span] = 1
     frames = random.normal(size=(20, 20)) * present
     weights = {name: torch.tensor(array) for name, array in net.weights.items()}
-    do = objective.TorchOperations(weights, torch.tensor(present), 0.0, random)
+    do = objective.TrainingOperations(weights, torch.tensor(present), 0.0, random)
     joined = net.forward(torch.tensor(frames), do).numpy()
     for span in spans:
         np.testing.assert_allclose(joined[span], net(frames[span]), atol=1e-9)
@@ -146,8 +146,7 @@ def test_the_result_does_not_depend_on_the_threads(train):
 
 
 def test_phones_from_unstacked_features_in_float32(tmp_path, monkeypatch):
-    for module in (fitting, muon, objective):
-        monkeypatch.setattr(module, "PRECISION", torch.float32)
+    monkeypatch.setattr("asrcrf.tensors.CPU_PRECISION", torch.float32)
     train, dev = speech(tmp_path / "train", 80, seed=0), speech(tmp_path / "dev", 10, seed=1)
     model = train_neural(train.phones, train.feats, train.marks, **briefly(epochs=12))
     assert [member.name for member in model.scorer.detectors.members] == ["phone"]

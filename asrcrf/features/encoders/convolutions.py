@@ -13,6 +13,7 @@ from torch.nn import functional
 from asrcrf.features.encoders.settings import Encoder
 
 _STRETCH_FRAMES = 32
+_GPU_STRETCH_FRAMES = 2048  # There, each call costs more than its memory.
 
 
 class Convolutions(nn.Module):
@@ -32,9 +33,9 @@ class Convolutions(nn.Module):
         maps = [(w, layer.conv.bias) for w, layer in zip(self._weights, self._layers, strict=True)]
         if isinstance(norm := getattr(self._layers[0], "layer_norm", None), nn.GroupNorm):
             maps[0] = _normalised(maps[0][0], _patches(samples, self._layers[0].conv), norm)
-        stretches = []
-        for first in range(0, self._encoder.frame_count(len(samples)), _STRETCH_FRAMES):
-            values = samples[self._encoder.samples_of(first, first + _STRETCH_FRAMES)]
+        stretches, size = [], _STRETCH_FRAMES if batch.is_cpu else _GPU_STRETCH_FRAMES
+        for first in range(0, self._encoder.frame_count(len(samples)), size):
+            values = samples[self._encoder.samples_of(first, first + size)]
             for layer, (weights, biases) in zip(self._layers, maps, strict=True):
                 biases = None if biases is None else biases.to(weights.dtype)
                 values = functional.linear(_patches(values, layer.conv), weights, biases)

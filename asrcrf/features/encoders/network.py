@@ -16,7 +16,7 @@ from torch import nn
 from asrcrf.features.encoders.convolutions import Convolutions
 from asrcrf.features.encoders.files import damaged, read_config, verified_folder, weight_files
 from asrcrf.features.encoders.settings import Encoder
-from asrcrf.tensors import PRECISION, one_thread
+from asrcrf.tensors import one_thread, placed, plain, precision
 
 logger = logging.getLogger(__name__)
 
@@ -24,7 +24,7 @@ _UNUSED = {"mask_time_prob": 0.0, "mask_feature_prob": 0.0, "add_adapter": False
 
 
 @lru_cache(maxsize=2)
-def load_network(encoder: Encoder) -> Callable[[np.ndarray], np.ndarray]:
+def load_network(encoder: Encoder, device: str) -> Callable[[np.ndarray], np.ndarray]:
     """A function from float32 samples to (frames, dimension), which threads may share."""
     folder = verified_folder(encoder)
     config = read_config(folder, folder)
@@ -33,18 +33,18 @@ def load_network(encoder: Encoder) -> Callable[[np.ndarray], np.ndarray]:
             model = _lower_layers(folder, config, encoder.layer)
     except Exception as error:  # There is no one kind of error for settings that do not fit.
         raise damaged(folder, error) from None
-    precision = PRECISION if encoder.precision == "auto" else torch.float32
-    logger.info("%s: layer %d, with products in %s", encoder.source, encoder.layer, precision)
-    model.feature_extractor = Convolutions(model.feature_extractor.conv_layers, encoder, precision)
+    model.to(device)
+    dtype = precision() if encoder.precision == "auto" else torch.float32
+    logger.info("%s: layer %d, with products in %s", encoder.source, encoder.layer, dtype)
+    model.feature_extractor = Convolutions(model.feature_extractor.conv_layers, encoder, dtype)
     for module in model.encoder.layers.modules():
         if isinstance(module, nn.Linear):
-            module.to(precision)
+            module.to(dtype)
 
     def network(samples: np.ndarray) -> np.ndarray:
-        mixed = torch.autocast("cpu", torch.bfloat16, enabled=precision == torch.bfloat16)
+        mixed = torch.autocast("cpu", torch.bfloat16, enabled=dtype == torch.bfloat16)
         with one_thread(), torch.inference_mode(), mixed:
-            frames = model(torch.from_numpy(samples)[None]).last_hidden_state[0]
-            return frames.float().numpy()
+            return plain(model(placed(samples)[None]).last_hidden_state[0].float())
 
     return network
 

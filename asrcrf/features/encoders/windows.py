@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from asrcrf import devices
 from asrcrf.errors import InputError
 from asrcrf.features.encoders.files import require_extra
 from asrcrf.features.encoders.settings import Encoder
@@ -55,7 +56,7 @@ def network_of(encoder: Encoder) -> Callable[[np.ndarray], np.ndarray]:
     with _loading:
         from asrcrf.features.encoders.network import load_network  # Late, since it imports torch.
 
-        return load_network(encoder)
+        return load_network(encoder, devices.current())
 
 
 def windows(frames: int, size: int) -> Iterator[Window]:

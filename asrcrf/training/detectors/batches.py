@@ -1,10 +1,13 @@
 """Random batches of stacked frames, varied so that a little speech goes further."""
 
-from collections.abc import Mapping, Sequence
+import math
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
 from asrcrf.training.detectors.settings import DetectorSettings
+
+_PART_FRAMES = 512  # Smaller products waste the processor.
 
 
 class TrainingFrames:
@@ -44,3 +47,19 @@ class TrainingFrames:
         kept = random.random((size, 1, stacks.shape[2]), np.float32) >= settings.dropout
         stacks *= kept / np.float32(1 - settings.dropout)
         return stacks.reshape(size, -1), self._labels[places]
+
+
+def shuffled_parts(
+    frames: int, size: int, random: np.random.Generator
+) -> Iterator[list[tuple[np.ndarray, int]]]:
+    """Endless batches of `size` frame numbers, each in parts that have seeds of their own."""
+    order, place = np.empty(frames, np.int64), 0
+    while True:
+        runs, missing = [], size
+        while missing:
+            if place == 0:
+                order[:] = random.permutation(frames)
+            runs.append(run := order[place : place + missing].copy())
+            missing, place = missing - len(run), (place + len(run)) % frames
+        parts = np.array_split(np.concatenate(runs), math.ceil(size / _PART_FRAMES))
+        yield list(zip(parts, random.integers(1 << 62, size=len(parts)), strict=True))

@@ -3,6 +3,7 @@
 import logging
 import math
 from collections.abc import Iterator, Sequence
+from copy import deepcopy
 from functools import partial
 from itertools import pairwise
 
@@ -13,15 +14,13 @@ from torch.nn import functional
 from asrcrf import curves
 from asrcrf.errors import InputError
 from asrcrf.models.detectors import Affine
-from asrcrf.tensors import PRECISION, one_thread
-from asrcrf.training.checkpoints import resumable
-from asrcrf.training.detectors.batches import TrainingFrames
+from asrcrf.tensors import one_thread, placed, plain, precision
+from asrcrf.training.detectors.batches import TrainingFrames, shuffled_parts
 from asrcrf.training.detectors.settings import DetectorSettings
-from asrcrf.training.torch_steps import AdamW, rise_and_fall, side_by_side
+from asrcrf.training.torch_steps import AdamW, resumable_epochs, rise_and_fall, side_by_side
 
 log = logging.getLogger(__name__)
 
-_PART_FRAMES = 512  # Smaller products waste the processor.
 _LEAST_STEPS = 200  # However little speech there is, fewer steps leave the weights random.
 _WARM_UP = 0.05
 _REPORTS = 10
@@ -46,11 +45,12 @@ class Bank:
         self.parameters: list[torch.Tensor] = []
         for inputs, outputs in pairwise([width, *hidden, max(sizes)]):
             weights = random.uniform(-1, 1, (len(sizes), outputs, inputs)) / math.sqrt(inputs)
-            self.parameters += [torch.tensor(weights).float(), torch.zeros(len(sizes), outputs, 1)]
+            biases = np.zeros((len(sizes), outputs, 1))
+            self.parameters += [placed(each, torch.float32) for each in (weights, biases)]
         for parameter in self.parameters:
             parameter.requires_grad_()
         absent = np.arange(max(sizes))[:, None] >= np.array(sizes)[:, None, None]
-        self._padding = torch.tensor(np.where(absent, -np.inf, 0)).float()
+        self._padding = placed(np.where(absent, -np.inf, 0), torch.float32)
 
     def loss(
         self, parameters: Sequence[torch.Tensor], stacks: torch.Tensor, labels: np.ndarray
@@ -62,11 +62,11 @@ class Bank:
         activity = first.view(len(weights), -1, len(stacks))
         for weights, biases in layers:
             activity = torch.baddbmm(biases, weights, functional.silu(activity))
-        targets = torch.from_numpy(self._targets[labels].T)
+        targets = placed(self._targets[labels].T)
         return functional.cross_entropy(activity.float() + self._padding, targets, reduction="sum")
 
     def members(self) -> Iterator[tuple[Affine, ...]]:
-        arrays = [parameter.detach().numpy() for parameter in self.parameters]
+        arrays = [plain(parameter) for parameter in self.parameters]
         for member, size in enumerate(self._sizes):
             *hidden, (weights, biases) = (
                 (weights[member].T, biases[member, :, 0])
@@ -85,30 +85,29 @@ def train_banks(
     """AdamW, with a step that rises briefly and then falls in a straight line to zero."""
     steps = max(_LEAST_STEPS, round(settings.epochs * len(frames) / settings.batch_frames))
     adam = AdamW([each for bank in banks for each in bank.parameters], settings.weight_decay)
-    order, losses = np.zeros(len(frames), np.int64), np.zeros(steps)
+    # A resumed training draws the earlier batches again, which spares checkpoints the order.
+    batches = enumerate(shuffled_parts(len(frames), settings.batch_frames, deepcopy(random)))
+    losses = np.zeros(steps)
 
     def take_step(step: int) -> None:
-        batch = _batch(order, step, settings.batch_frames, random)
-        parts = np.array_split(batch, math.ceil(len(batch) / _PART_FRAMES))
-        seeds = random.integers(1 << 62, size=len(parts))
+        parts = next(batch for number, batch in batches if number == step)
         copies = [
-            [each.detach().to(PRECISION).requires_grad_() for each in bank.parameters]
+            [each.detach().to(precision()).requires_grad_() for each in bank.parameters]
             for bank in banks
         ]
         measure = partial(_measure, banks, copies, frames)
-        values, *gradients = zip(
-            *side_by_side(measure, zip(parts, seeds, strict=True)), strict=True
-        )
-        losses[step] = sum(values) / len(batch)
+        values, *gradients = zip(*side_by_side(measure, parts), strict=True)
+        losses[step] = sum(values) / settings.batch_frames
         if not math.isfinite(losses[step]):
             raise InputError("the detectors' training diverged; lower learning-rate")
         rate = settings.learning_rate * rise_and_fall((step + 0.5) / steps, _WARM_UP)
         adam.step((sum(rest, first) for first, *rest in gradients), rate)
 
     epochs = np.array_split(np.arange(steps), math.ceil(settings.epochs))
-    state = [order, losses, *adam.state]
     with one_thread():
-        for epoch in resumable(len(epochs), state, random, "training detectors"):
+        for epoch in resumable_epochs(
+            len(epochs), losses, adam.state, random, "training detectors"
+        ):
             for step in epochs[epoch].tolist():
                 take_step(step)
     for step, loss in enumerate(losses, 1):
@@ -125,18 +124,7 @@ def _measure(
 ) -> tuple:
     """The loss of part of a batch, and then its gradient for each parameter."""
     stacks, labels = frames.draw(*part)
-    inputs = torch.from_numpy(stacks).to(copies[0][0].dtype)
+    inputs = placed(stacks, precision())
     losses = [bank.loss(copy, inputs, labels) for bank, copy in zip(banks, copies, strict=True)]
     gradients = torch.autograd.grad(losses, [each for copy in copies for each in copy])
     return sum(loss.item() for loss in losses), *gradients
-
-
-def _batch(order: np.ndarray, step: int, size: int, random: np.random.Generator) -> np.ndarray:
-    """The next `size` frame numbers of `order`, which is shuffled in place at each new pass."""
-    runs, place = [], step * size % len(order)
-    while size:
-        if place == 0:
-            order[:] = random.permutation(len(order))
-        runs.append(order[place : place + size].copy())
-        size, place = size - len(runs[-1]), 0
-    return np.concatenate(runs)

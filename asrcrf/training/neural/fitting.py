@@ -5,16 +5,14 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
-import torch
 
 from asrcrf import curves
-from asrcrf.tensors import PRECISION, one_thread
-from asrcrf.training.checkpoints import resumable
+from asrcrf.tensors import one_thread, placed, plain, precision
 from asrcrf.training.examples import Example, even_parts
 from asrcrf.training.neural.batches import shuffled_batches
 from asrcrf.training.neural.muon import Muon
 from asrcrf.training.neural.objective import Objective
-from asrcrf.training.torch_steps import AdamW, rise_and_fall, side_by_side
+from asrcrf.training.torch_steps import AdamW, resumable_epochs, rise_and_fall, side_by_side
 
 log = logging.getLogger(__name__)
 
@@ -32,7 +30,7 @@ def fit_network(
 ) -> dict[str, np.ndarray]:
     """Muon moves the wide inner matrices, and AdamW the rest. The step falls to zero."""
     schedule = objective.schedule
-    weights = {name: torch.tensor(array) for name, array in start.items()}
+    weights = {name: placed(array.copy()) for name, array in start.items()}
     inner = [
         name for name in weights if name.startswith(("input.", "block")) and start[name].ndim > 1
     ]
@@ -44,7 +42,7 @@ def fit_network(
         parts = even_parts(batch, math.ceil(schedule.batch_frames / _PART_FRAMES))
         seeds = random.integers(1 << 62, size=len(parts))
         copies = {
-            name: each.detach().to(PRECISION).requires_grad_() for name, each in weights.items()
+            name: each.detach().to(precision()).requires_grad_() for name, each in weights.items()
         }
         measured = side_by_side(
             lambda part: objective.measure(copies, *part), zip(parts, seeds, strict=True)
@@ -60,7 +58,7 @@ def fit_network(
 
     totals = np.zeros((epochs, 3))  # The sums that `measure` gives.
     with one_thread():
-        for epoch in resumable(epochs, [totals, *muon.state, *adam.state], random):
+        for epoch in resumable_epochs(epochs, totals, [*muon.state, *adam.state], random):
             batches = shuffled_batches(examples, schedule.batch_frames, random)
             for number, batch in enumerate(batches):
                 done = (epoch + (number + 0.5) / len(batches)) / epochs
@@ -70,4 +68,4 @@ def fit_network(
     for number, (frames, crf, phones) in enumerate(totals, 1):
         curves.record("loss a frame", crf / frames, "epoch", number)
         curves.record("phone detector's loss a frame", phones / frames, "epoch", number)
-    return {name: each.numpy() for name, each in objective.with_pairs_completed(weights).items()}
+    return {name: plain(each) for name, each in objective.with_pairs_completed(weights).items()}

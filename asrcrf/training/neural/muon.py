@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import torch
 
-from asrcrf.tensors import PRECISION
+from asrcrf.tensors import precision
 from asrcrf.training.torch_steps import side_by_side
 
 _MOMENTUM = 0.9
@@ -17,12 +17,12 @@ _ADAM_SIZE = 0.2  # The root mean square of AdamW's step at rate 1, so that one 
 
 
 class Muon:
-    """`state` is all that it changes, as arrays that a checkpoint can set."""
+    """`state` is all that it changes."""
 
     def __init__(self, matrices: Sequence[torch.Tensor], weight_decay: float) -> None:
         self._matrices, self._weight_decay = matrices, weight_decay
         self._momenta = [torch.zeros_like(matrix) for matrix in matrices]
-        self.state = [each.numpy() for each in (*matrices, *self._momenta)]
+        self.state = [*matrices, *self._momenta]
 
     def step(self, gradients: Sequence[torch.Tensor], rate: float) -> None:
         def move(number: int) -> None:
@@ -41,7 +41,7 @@ def orthogonalised(matrix: torch.Tensor) -> torch.Tensor:
     if matrix.shape[0] > matrix.shape[1]:
         return orthogonalised(matrix.T).T
     linear, cubic, quintic = _POLYNOMIAL
-    matrix = (matrix / (matrix.norm() + 1e-20)).to(PRECISION)
+    matrix = (matrix / (matrix.norm() + 1e-20)).to(precision())
     for _ in range(_ITERATIONS):
         gram = matrix @ matrix.T
         higher = torch.addmm(gram, gram, gram, beta=cubic, alpha=quintic)

@@ -9,9 +9,10 @@ import torch
 from torch.nn import functional
 
 from asrcrf.errors import InputError
-from asrcrf.models.network import VARIANCE_FLOOR, Network, Operations
+from asrcrf.models.in_torch import TorchOperations
+from asrcrf.models.network import Network
 from asrcrf.search.topology import HmmSet
-from asrcrf.tensors import PRECISION
+from asrcrf.tensors import placed, precision
 from asrcrf.training.examples import Example
 from asrcrf.training.neural.batches import GAP, PARTS, Runs
 from asrcrf.training.neural.settings import NeuralSchedule
@@ -23,7 +24,7 @@ Weights = Mapping[str, torch.Tensor]
 _PAIR_STEP = 0.5  # How far a step moves a pair's own weights, beside its phone's 1.
 
 
-class TorchOperations(Operations):
+class TrainingOperations(TorchOperations):
     """For several utterances at once. `present` is (frames, 1): 0 in the gaps, and 1 elsewhere."""
 
     def __init__(
@@ -32,31 +33,16 @@ class TorchOperations(Operations):
         super().__init__(weights)
         self._present, self._dropout, self._random = present, dropout, random
 
-    def affine(self, layer: str, rows: torch.Tensor) -> torch.Tensor:
-        return functional.linear(
-            rows, self.weights[f"{layer}.weights"], self.weights[f"{layer}.biases"]
-        )
-
-    def with_neighbours(self, rows: torch.Tensor, distance: int) -> torch.Tensor:
-        padded = functional.pad(rows, (0, 0, distance, distance))
-        return torch.cat([padded[: len(rows)], rows, padded[2 * distance :]], dim=1)
-
     def standardised(self, rows: torch.Tensor) -> torch.Tensor:
-        return functional.layer_norm(rows, rows.shape[1:], eps=VARIANCE_FLOOR) * self._present
+        return super().standardised(rows) * self._present
 
     def activated(self, rows: torch.Tensor) -> torch.Tensor:
         """Torch's own dropout is slow, and all threads would share its generator."""
         if not self._dropout:
-            return functional.silu(rows)
+            return super().activated(rows)
         chance = np.frombuffer(self._random.bytes(rows.numel()), np.uint8).reshape(rows.shape)
-        kept = torch.from_numpy(chance >= round(256 * self._dropout)).to(rows.dtype)
-        return functional.silu(rows) * kept.div_(1 - self._dropout)
-
-    def pooled(self, first: torch.Tensor, second: torch.Tensor) -> torch.Tensor:
-        return functional.relu(first + functional.relu(second - first))
-
-    def picked(self, rows: torch.Tensor, columns: np.ndarray) -> torch.Tensor:
-        return rows.gather(1, torch.from_numpy(columns).expand(len(rows), -1))
+        kept = placed(chance >= round(256 * self._dropout), rows.dtype)
+        return super().activated(rows) * kept.div_(1 - self._dropout)
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,15 +67,16 @@ class Objective:
         """[frames, the CRF's loss, the phone detector's], and the gradient of the whole loss."""
         schedule, random = self.schedule, np.random.default_rng(seed)
         run = self.runs.draw(examples, random)
-        present = torch.from_numpy(run.labels != GAP)
-        do = TorchOperations(
+        present = run.labels != GAP
+        do = TrainingOperations(
             self.with_pairs_completed(weights),
-            present[:, None].to(PRECISION),
+            placed(present[:, None], precision()),
             schedule.dropout,
             random,
         )
-        hidden = self.network.forward(torch.from_numpy(run.frames).to(PRECISION), do)
-        scores = do.affine("scores", hidden).float()
+        hidden = self.network.forward(placed(run.frames, precision()), do)
+        # The sums over paths need the CPU. Meanwhile, other threads have any GPU.
+        scores = do.affine("scores", hidden).float().cpu()
         if not math.isfinite(scores.detach().sum()):
             raise InputError("the network's training diverged; lower learning-rate")
 
@@ -100,11 +87,11 @@ class Objective:
             TranscriptLoss.apply(scores[span], *fixed, self.loss, example.graph, margins[span])
             for example, span in zip(examples, run.spans, strict=True)
         ]
-        crf = torch.stack(losses).sum()
+        crf = torch.stack(losses).sum().to(hidden.device)
         *attributes, phones = (
             functional.cross_entropy(
                 do.affine(name, hidden).float(),
-                torch.from_numpy(np.where(run.labels == GAP, GAP, targets[run.labels])),
+                placed(np.where(run.labels == GAP, GAP, targets[run.labels])),
                 ignore_index=GAP,
                 reduction="sum",
             )
@@ -112,12 +99,12 @@ class Objective:
         )
         whole = crf + schedule.phone_weight * phones + schedule.attribute_weight * sum(attributes)
         gradients = torch.autograd.grad(whole / schedule.batch_frames, list(weights.values()))
-        return np.array([present.sum().item(), crf.item(), phones.item()]), gradients
+        return np.array([present.sum(), crf.item(), phones.item()]), gradients
 
     def with_pairs_completed(self, weights: Weights) -> Weights:
         """A pair's column is learnt as an offset from its phone's, so a rare pair stays close."""
         plain = 2 * len(self.hmms.phones)
-        onsets = torch.from_numpy(2 * self.hmms.column_phone[plain:])
+        onsets = placed(2 * self.hmms.column_phone[plain:])
         completed = dict(weights)
         for name in ("scores.weights", "scores.biases"):
             phones, pairs = weights[name][:plain], weights[name][plain:]

@@ -16,6 +16,7 @@ from asrcrf.search.forward_backward import WIDEST_PLAIN_BEAM
 from asrcrf.search.graph import Graph
 from asrcrf.search.paths import phone_spans
 from asrcrf.search.pronouncing import Pronouncer, phone_lexicon
+from asrcrf.tensors import plain
 from asrcrf.training.examples import fewest_frames
 from asrcrf.training.neural.units import plain_hmms
 from asrcrf.training.sequence_loss import SequenceLoss
@@ -36,8 +37,8 @@ class TranscriptLoss(torch.autograd.Function):
         transcript: Graph,
         margins: np.ndarray | float,
     ) -> torch.Tensor:
-        weights = _plain(transitions.double()), _plain(bigram.double()).ravel()
-        value, *gradients = loss(transcript, _plain(scores), *weights, margins)
+        weights = plain(transitions.double()), plain(bigram.double()).ravel()
+        value, *gradients = loss(transcript, plain(scores), *weights, margins)
         context.gradients = [
             torch.from_numpy(gradient).view(tensor.shape).to(tensor)
             for gradient, tensor in zip(gradients, (scores, transitions, bigram), strict=True)
@@ -107,11 +108,9 @@ class CrfLoss(torch.nn.Module):
     ) -> list[tuple[str, ...]]:
         """The phones on the best path of each utterance."""
         graph, hmms = self._loss.all_strings, self._hmms
-        weights = graph.weigh(
-            _plain(self.transitions.double()), _plain(self.bigram.double()).ravel()
-        )
+        weights = graph.weigh(plain(self.transitions.double()), plain(self.bigram.double()).ravel())
         paths = (
-            best_path(graph, weights, _plain(own.float())).arcs
+            best_path(graph, weights, plain(own.float())).arcs
             for own in self._utterances(scores, lengths)
         )
         return [
@@ -141,7 +140,3 @@ class CrfLoss(torch.nn.Module):
 @lru_cache(_REMEMBERED_GRAPHS)
 def _graph(loss: SequenceLoss, pronouncer: Pronouncer, tokens: tuple[str, ...]) -> Graph:
     return loss.transcript_graph(pronouncer.transcript(tokens))
-
-
-def _plain(tensor: torch.Tensor) -> np.ndarray:
-    return tensor.detach().cpu().contiguous().numpy()
