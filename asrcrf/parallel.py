@@ -1,9 +1,10 @@
-"""Map over pieces of work on threads, with results in the order of the pieces.
+"""Map over pieces of work on threads or a cluster, with results in the order of the pieces.
 
-Callers cut their work without regard to the number of threads and sum in order, so that results
-do not depend on it.
+Callers cut their work without regard to the number of threads or machines and sum in order, so
+that results do not depend on it.
 """
 
+import math
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -11,14 +12,26 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import reduce
 from operator import iadd
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeVar
 
 from threadpoolctl import threadpool_limits
 
 Piece = TypeVar("Piece")
 Result = TypeVar("Result")
 
-# Pool threads do not inherit this, so a map inside a map runs in place and cannot deadlock.
+_FEWEST_SUMS = 64
+
+
+class Workers(Protocol):
+    cpu_seconds: float  # That they have spent on maps.
+
+    def map(
+        self, function: Callable[[Piece], Result], pieces: Iterable[Piece]
+    ) -> Iterator[Result]: ...
+
+
+# Pool threads inherit neither, so a map inside a map runs in place and cannot deadlock.
+cluster: ContextVar[Workers | None] = ContextVar("cluster", default=None)
 _pool: ContextVar[tuple[ThreadPoolExecutor, int] | None] = ContextVar("pool", default=None)
 
 
@@ -59,5 +72,26 @@ def sum_in_order(
     function: Callable[[Piece], Sequence[Any]], pieces: Iterable[Piece]
 ) -> tuple[Any, ...]:
     """Add up, place by place, the tuples that `function` gives for one or more pieces."""
-    results = map_in_order(function, pieces)
+    return _total(map_in_order(function, pieces))
+
+
+def map_shards(function: Callable[[Piece], Result], pieces: Iterable[Piece]) -> Iterator[Result]:
+    """`map_in_order`, on the cluster if the run has one.
+
+    `function` is sent once, with all that it refers to, and must return all its effects. Pieces
+    should be small, such as ids: workers read features and spools from the shared disk.
+    """
+    workers = cluster.get()
+    return workers.map(function, pieces) if workers else map_in_order(function, pieces)
+
+
+def sum_shards(
+    function: Callable[[Piece], Sequence[Any]], pieces: Sequence[Piece]
+) -> tuple[Any, ...]:
+    """`sum_in_order`, likewise. Many pieces are first added in runs, so that few sums travel."""
+    size = len(pieces) // max(_FEWEST_SUMS, 4 * math.isqrt(len(pieces))) or 1
+    return _total(map_shards(lambda run: _total(map(function, run)), runs_of(size, pieces)))
+
+
+def _total(results: Iterable[Sequence[Any]]) -> tuple[Any, ...]:
     return tuple(reduce(lambda sums, more: [*map(iadd, sums, more)], results))

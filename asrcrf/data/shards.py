@@ -7,6 +7,7 @@ file is memory-mapped, and the index cuts it into shards: fixed pieces of work f
 import mmap
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import lru_cache
 from pathlib import Path
 from types import MappingProxyType
 from typing import Any
@@ -75,6 +76,9 @@ class Features(Mapping[str, np.ndarray]):
         end = self._ends[key]
         return self._frames[end - self.lengths[key] : end]
 
+    def __contains__(self, key: object) -> bool:
+        return key in self.lengths
+
     def __iter__(self) -> Iterator[str]:
         return iter(self.ids)
 
@@ -84,6 +88,10 @@ class Features(Mapping[str, np.ndarray]):
     # Mapping would compare every frame.
     __eq__ = object.__eq__
     __hash__ = object.__hash__
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A worker opens the folder for itself."""
+        return _reopened, (self.folder.absolute(), (self.folder / _FRAMES_FILE).stat().st_mtime_ns)
 
     def stream(self) -> FeatureStream:
         """The arrays in the order in which they were written."""
@@ -107,6 +115,11 @@ class Features(Mapping[str, np.ndarray]):
                 )
 
 
+@lru_cache(maxsize=8)
+def _reopened(folder: Path, written_at: int) -> Features:
+    return Features(folder)
+
+
 class _Mapped(Features):
     def __init__(
         self,
@@ -120,6 +133,9 @@ class _Mapped(Features):
 
     def __getitem__(self, key: str) -> np.ndarray:
         return self._convert(key, self._source[key])
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Mapped, (self._source, self._convert, self.settings)
 
 
 def write_features(folder: Path, stream: FeatureStream) -> Features:

@@ -21,7 +21,7 @@ from asrcrf.features.front_end import FrontEnd
 from asrcrf.features.options import MelOptions
 from asrcrf.features.steps import Moments, Normalisation, Step
 from asrcrf.options import Option
-from asrcrf.parallel import map_in_order
+from asrcrf.parallel import map_in_order, map_shards
 from asrcrf.progress import track
 
 logger = logging.getLogger(__name__)
@@ -81,7 +81,7 @@ def extract_all(
 
     def entries() -> Iterator[tuple[str, np.ndarray]]:
         total = len(recordings.batches) if isinstance(recordings.batches, Sequence) else None
-        batches = track(map_in_order(extract_batch, recordings.batches), options.kind, total)
+        batches = track(map_shards(extract_batch, recordings.batches), options.kind, total)
         outcomes = (outcome for batch in batches for outcome in batch)
         for key, rate, duration, features in _reviewed(outcomes, options, recordings.permissive):
             assert features is not None

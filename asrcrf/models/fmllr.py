@@ -11,7 +11,7 @@ from asrcrf.features.steps import affine
 from asrcrf.models.acoustic import AcousticModel, SpeakerAdapter
 from asrcrf.models.gaussians import Gaussians
 from asrcrf.models.transforms import RowStatistics, likeliest_gaussians
-from asrcrf.parallel import map_in_order
+from asrcrf.parallel import map_shards
 
 log = logging.getLogger(__name__)
 
@@ -44,7 +44,7 @@ def speaker_transforms(
             transform = improve_transform(adapter, *speech, transform)
         return transform
 
-    found = dict(zip(groups, map_in_order(estimate, groups.values()), strict=True))
+    found = dict(zip(groups, map_shards(estimate, [*groups.values()]), strict=True))
     if quiet := [speaker for speaker, transform in found.items() if transform is None]:
         log.warning("%s", itemize("too little speech to adapt to, so left unadapted", quiet))
     identity = np.eye(*adapter.stiffness.shape)

@@ -17,7 +17,7 @@ from asrcrf.errors import InputError
 from asrcrf.features.steps import affine
 from asrcrf.models.acoustic import AcousticModel
 from asrcrf.models.fmllr import speaker_transforms
-from asrcrf.parallel import map_in_order
+from asrcrf.parallel import map_shards
 from asrcrf.recognition.confidence import Calibration
 from asrcrf.recognition.heard import Heard
 from asrcrf.recognition.transcriber import Transcriber
@@ -28,6 +28,7 @@ from asrcrf.search.hmm_loop import hmm_loop
 from asrcrf.search.paths import word_spans
 from asrcrf.search.pronouncing import Pronouncer
 from asrcrf.search.word_graph import word_graph
+from asrcrf.spool import spooled
 
 BEAM, MAX_ACTIVE = 16.0, 7000
 _ROUGH_BEAM, _ROUGH_FRAMES = 10.0, 3000
@@ -120,9 +121,9 @@ class Recognizer(Transcriber):
     ) -> dict[str, np.ndarray]:
         """For a model that adapts: each utterance's transform, from a first pass."""
         assert self.model.adapter
-        columns = map_in_order(self._first_pass.rough_columns, frames.values())
-        columns_of = dict(zip(frames, columns, strict=True))
-        return speaker_transforms(self.model.adapter, frames, columns_of, speakers)
+        first_pass = self._first_pass
+        columns = map_shards(lambda key: first_pass.rough_columns(frames[key]), list(frames))
+        return speaker_transforms(self.model.adapter, frames, spooled(frames, columns), speakers)
 
     def rough_columns(self, frames: np.ndarray) -> np.ndarray:
         """Each frame's column on the best path. A long recording is searched in pieces."""

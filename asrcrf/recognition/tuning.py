@@ -11,7 +11,7 @@ import math
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from functools import cache, partial, reduce
+from functools import partial, reduce
 from itertools import accumulate
 from operator import add
 from typing import NamedTuple
@@ -22,7 +22,7 @@ from asrcrf.data.shards import Features
 from asrcrf.metrics.edits import count_errors
 from asrcrf.metrics.normalisation import Normalisation
 from asrcrf.models.acoustic import Scorer
-from asrcrf.parallel import map_in_order, runs_of
+from asrcrf.parallel import map_shards, runs_of
 from asrcrf.progress import track
 from asrcrf.recognition.hearing import calibrated
 from asrcrf.recognition.recognizer import Recognizer, Search
@@ -81,7 +81,7 @@ def tune(
     trials = [at(point, _FIRST_SHARE) for point in _FIRST_POINTS]
     pieces = runs_of(_PIECE_UTTERANCES, features.ids)
     for _ in track(range(_MOST_ROUNDS), "tuning"):
-        for found in map_in_order(partial(decode, trials), pieces):
+        for found in map_shards(partial(decode, trials), pieces):
             for key, candidates in found.items():
                 pools[key] += candidates
         counts = np.sum([[each.errors for each in pool] for pool in pools.values()], axis=0)
@@ -107,12 +107,15 @@ def _remembered_scores(scorer: Scorer, features: Features) -> Callable[[str], np
     kept = {
         key for key, total in zip(features.lengths, totals, strict=True) if total <= _KEPT_SCORES
     }
+    remembered: dict[str, np.ndarray] = {}
 
     def scores_of(key: str) -> np.ndarray:
-        return scorer.scores(features[key])
+        scores = remembered[key] if key in remembered else scorer.scores(features[key])
+        if key in kept:
+            remembered[key] = scores
+        return scores
 
-    remembered = cache(scores_of)
-    return lambda key: remembered(key) if key in kept else scores_of(key)
+    return scores_of
 
 
 def _count_recognisable(

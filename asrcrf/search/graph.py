@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -63,6 +64,12 @@ class Graph:
     @cached_property
     def last_column(self) -> int:
         return int(self.column.max())
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Training reads a graph from disk in every pass, so what searches need goes with it."""
+        for name in ("depth", "columns_read", "last_column"):
+            getattr(self, name)
+        return vars(self)
 
     def columns_along(self, path: np.ndarray) -> np.ndarray:
         """The column that each frame reads, given the arcs of a path."""

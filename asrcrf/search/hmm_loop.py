@@ -6,7 +6,7 @@ some positions of those phones call for it. Each HMM then needs one copy of its 
 path of every transcript is still there, exactly once.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 
 import numpy as np
 
@@ -16,7 +16,7 @@ from asrcrf.search.phone_bigram import phone_loop
 from asrcrf.search.topology import NO_WORD, HmmSet
 
 
-def hmm_loop(hmms: HmmSet, transcripts: Sequence[Graph] = ()) -> Graph:
+def hmm_loop(hmms: HmmSet, transcripts: Iterable[Graph] | None = None) -> Graph:
     """Each phone is also written as a word, and has its bigram feature.
 
     Positions multiply the HMMs, so where they matter, `transcripts` may be given: an HMM then
@@ -26,7 +26,7 @@ def hmm_loop(hmms: HmmSet, transcripts: Sequence[Graph] = ()) -> Graph:
     if not len(hmms.variants):
         return expand(phone_loop(phones), hmms)
     follows, precedes = _neighbours(hmms)
-    if transcripts:
+    if transcripts is not None:
         follows, pairs = _taken(hmms, transcripts)
         precedes &= pairs[hmms.hmm_phone] & follows.any(axis=1, keepdims=True)
 
@@ -73,7 +73,7 @@ def _neighbours(hmms: HmmSet) -> tuple[np.ndarray, np.ndarray]:
     return follows, precedes
 
 
-def _taken(hmms: HmmSet, transcripts: Sequence[Graph]) -> tuple[np.ndarray, np.ndarray]:
+def _taken(hmms: HmmSet, transcripts: Iterable[Graph]) -> tuple[np.ndarray, np.ndarray]:
     """The phones that come before each HMM in these graphs, and the pairs of phones that meet."""
     edges = len(hmms.phones) + 1
     follows, pairs = np.zeros((len(hmms.hmm_phone), edges), bool), np.zeros((edges, edges), bool)

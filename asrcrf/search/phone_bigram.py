@@ -10,7 +10,6 @@ from collections.abc import Iterable
 import numpy as np
 
 from asrcrf.search.arcs import NONE, WORD_BEGIN, WORD_END, Arc, arc_columns, arc_table, end_node
-from asrcrf.search.topology import HmmSet
 
 
 def estimate_bigram(phones: int, strings: Iterable[np.ndarray]) -> np.ndarray:
@@ -22,12 +21,6 @@ def estimate_bigram(phones: int, strings: Iterable[np.ndarray]) -> np.ndarray:
     novelty = np.maximum(np.count_nonzero(counts, axis=1, keepdims=True), 1)
     smoothed = counts + novelty * unigram / unigram.sum()
     return np.log(smoothed / smoothed.sum(axis=1, keepdims=True))
-
-
-def bigram_of_paths(hmms: HmmSet, paths: Iterable[np.ndarray]) -> np.ndarray:
-    """Estimate it from the arcs of alignments."""
-    entered = (hmms.phones_entered(path["label"]) for path in paths)
-    return estimate_bigram(len(hmms.phones), (phones[phones != NONE] for phones in entered))
 
 
 def phone_loop(phones: int) -> np.ndarray:

@@ -1,6 +1,6 @@
 """Stages that train acoustic models."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Annotated
 
@@ -29,8 +29,8 @@ from asrcrf.stages.fitting import (
     transformed,
 )
 from asrcrf.training import hmm
-from asrcrf.training.aligned import aligned_columns
-from asrcrf.training.examples import Example, align, make_examples
+from asrcrf.training.aligned import realign
+from asrcrf.training.examples import Examples, align, make_examples, spooled_graphs
 from asrcrf.training.hidden_crf import HiddenCrfSchedule, train_hidden_crf
 from asrcrf.training.mixtures import flat_gaussians_for, flat_transitions
 from asrcrf.training.pronunciations import weigh_variants
@@ -89,18 +89,16 @@ def train_tri(
     """
     require_hcrf_inputs(init, feats, ())
     examples = word_examples(init, data, feats, lexicon)
-    contexts = aligned_contexts(init.hmms, examples, list(align(init, examples)))
+    contexts = aligned_contexts(realign(init, examples))
     pronouncer, transcripts = _pronounced(init, data, feats, lexicon)
 
-    def graphs_for(hmms: HmmSet) -> dict[str, Graph]:
-        said = set(transcripts.values())
-        graphs = {words: expand(pronouncer.transcript(words), hmms) for words in said}
-        return {key: graphs[words] for key, words in transcripts.items()}
+    def graphs_for(hmms: HmmSet) -> Mapping[str, Graph]:
+        return spooled_graphs(transcripts, lambda words: expand(pronouncer.transcript(words), hmms))
 
     return train_triphones(
         init,
         contexts,
-        [example._replace(frames=feats[example.id]) for example in examples],
+        replace(examples, frames=feats),
         FrontEnd.from_settings(feats.settings),
         graphs_for,
         feats.speakers,
@@ -159,7 +157,7 @@ def flat_model(feats: Features, hmms: HmmSet) -> AcousticModel:
 
 def word_examples(
     model: AcousticModel, data: Transcripts, feats: Features, lexicon: Lexicon | None
-) -> list[Example]:
+) -> Examples:
     """Examples whose graphs mark words, for aligning."""
     pronouncer, transcripts = _pronounced(model, data, feats, lexicon)
     examples = make_examples(
@@ -176,7 +174,7 @@ def loss_examples(
     data: Transcripts,
     feats: Features,
     lexicon: Lexicon | None,
-) -> list[Example]:
+) -> Examples:
     """Examples whose graphs are part of the loss's graph of all phone strings."""
     pronouncer, transcripts = _pronounced(model, data, feats, lexicon)
     return make_examples(
@@ -195,15 +193,13 @@ def require_hcrf_inputs(
 
 
 def _adapted(
-    model: AcousticModel, examples: Sequence[Example], feats: Features
-) -> tuple[list[Example], dict[str, np.ndarray]]:
+    model: AcousticModel, examples: Examples, feats: Features
+) -> tuple[Examples, dict[str, np.ndarray]]:
     """The examples with their frames transformed for their speaker, and those transforms."""
     assert model.adapter
-    columns = aligned_columns(examples, align(model.adapter.first_pass, examples))
-    frames = {example.id: example.frames for example in examples}
-    transforms = speaker_transforms(model.adapter, frames, columns, speakers_of(feats))
-    moved = [each._replace(frames=affine(transforms[each.id], each.frames)) for each in examples]
-    return moved, transforms
+    columns = realign(model.adapter.first_pass, examples).columns
+    transforms = speaker_transforms(model.adapter, examples.frames, columns, speakers_of(feats))
+    return examples.converted(lambda key, frames: affine(transforms[key], frames)), transforms
 
 
 def _pronounced(

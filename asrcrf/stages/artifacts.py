@@ -13,14 +13,12 @@ values to the next.
 """
 
 import pkgutil
-import tempfile
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
-from contextvars import ContextVar
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from asrcrf.spool import scratch_folder, scratch_space  # noqa: F401
 from asrcrf.stages.plugins import ARTIFACTS, blaming, find_plugin, plugin_names
 
 CODECS = {
@@ -124,22 +122,3 @@ def codec_of(kind: str) -> Codec:
 def fits(given: str, wanted: str) -> bool:
     """Can a stored artifact of the kind `given` be loaded as the kind `wanted`?"""
     return codec_name(given) == codec_name(wanted) or given in codec_of(wanted).also_loads
-
-
-_scratch: ContextVar[str] = ContextVar("scratch")
-
-
-def scratch_folder() -> Path:
-    """A new empty folder for a stage or a codec. It lasts until the stage's results are saved."""
-    return Path(tempfile.mkdtemp(dir=_scratch.get()))
-
-
-@contextmanager
-def scratch_space(parent: Path | None = None) -> Iterator[None]:
-    """Serve `scratch_folder` from a temporary folder."""
-    with tempfile.TemporaryDirectory(prefix="asrcrf-", dir=parent) as folder:
-        token = _scratch.set(folder)
-        try:
-            yield
-        finally:
-            _scratch.reset(token)

@@ -1,6 +1,6 @@
 """Stages that make a recogniser and run it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Annotated, TypeVar
 
 import numpy as np
@@ -14,7 +14,7 @@ from asrcrf.errors import InputError
 from asrcrf.metrics.normalisation import PLAIN, Normalisation
 from asrcrf.models.acoustic import AcousticModel
 from asrcrf.options import Option
-from asrcrf.parallel import map_in_order
+from asrcrf.parallel import map_shards
 from asrcrf.progress import track
 from asrcrf.recognition import tuning
 from asrcrf.recognition.lattices import make_lattices
@@ -28,6 +28,7 @@ from asrcrf.recognition.recognizer import (
 )
 from asrcrf.recognition.saved import load_recognizer, save_recognizer
 from asrcrf.search.transition_ids import KaldiIds
+from asrcrf.spool import spooled
 from asrcrf.stages.artifacts import Codec
 from asrcrf.stages.fitting import heard_by, require_same_utterances
 from asrcrf.stages.scoring import as_recognised
@@ -78,15 +79,15 @@ def _without_pauses(lexicon: Lexicon, model: AcousticModel, data: Transcripts) -
 
 def decode(recognizer: Recognizer, feats: Features) -> Transcripts:
     """Recognise every utterance."""
-    return Transcripts(hear_all(recognizer, recognizer.recognize, feats))
+    return Transcripts(dict(hear_all(recognizer, recognizer.recognize, feats)))
 
 
 def hear_all(
     recognizer: Recognizer, hear: Callable[[np.ndarray], Heard], feats: Features
-) -> dict[str, Heard]:
+) -> Mapping[str, Heard]:
     feats = heard_by(recognizer, feats)
-    heard = track(map_in_order(hear, feats.values()), "decoding", len(feats))
-    return dict(zip(feats, heard, strict=True))
+    heard = map_shards(lambda key: hear(feats[key]), feats.ids)
+    return spooled(feats, track(heard, "decoding", len(feats)))
 
 
 def decode_lattices(
@@ -106,5 +107,5 @@ def decode_lattices(
         frames = {key: feats[key] for key in keys}
         return make_lattices(recognizer, frames, lattice_beam, ids if ids.is_expressible else None)
 
-    shards = map_in_order(lattices_of, feats.shards)
+    shards = map_shards(lattices_of, feats.shards)
     return LatticeStream(track(shards, "decoding", len(feats.shards)))

@@ -7,9 +7,10 @@ from asrcrf.data.transcripts import Transcripts
 from asrcrf.models.acoustic import AcousticModel
 from asrcrf.progress import track
 from asrcrf.recognition.recognizer import Recognizer
+from asrcrf.spool import spooled
 from asrcrf.stages.acoustic import word_examples
 from asrcrf.stages.decoding import hear_all
-from asrcrf.training.examples import align
+from asrcrf.training.examples import read_best_paths
 
 
 def align_phones(
@@ -17,9 +18,8 @@ def align_phones(
 ) -> Ctm:
     """Find the times of the phones of known transcripts, silence included."""
     examples = word_examples(model, data, feats, lexicon)
-    paths = track(align(model, examples), "aligning", len(examples))
-    aligned = zip(examples, paths, strict=True)
-    return Ctm({key: model.timed_phones(graph, path) for (key, _, graph), path in aligned})
+    phones = track(read_best_paths(model, examples, model.timed_phones), "aligning", len(examples))
+    return Ctm(spooled(examples.ids, phones))
 
 
 def detect_phones(recognizer: Recognizer, feats: Features) -> Ctm:

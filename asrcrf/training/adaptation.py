@@ -1,22 +1,19 @@
 """One speaker's model, from an HMM or a hidden CRF and some of that speaker's speech."""
 
 import logging
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Annotated, Literal, cast
 
 import numpy as np
 
-from asrcrf.features.steps import Transform, affine
+from asrcrf.features.steps import Transform
 from asrcrf.models.acoustic import AcousticModel, SpeakerAdapter
 from asrcrf.models.fmllr import speaker_transforms, stiffness_of
 from asrcrf.models.gaussians import Gaussians
 from asrcrf.options import Option
-from asrcrf.parallel import sum_in_order
 from asrcrf.training import regression
-from asrcrf.training.aligned import Columns, aligned_columns, statistics_along
-from asrcrf.training.examples import Example, align, pieces
+from asrcrf.training.aligned import Columns, realign, statistics_along
+from asrcrf.training.examples import Examples
 from asrcrf.training.hidden_crf import HiddenCrfObjective, full_batch
 from asrcrf.training.optimisers import Stopping, lbfgs
 from asrcrf.training.sequence_loss import SequenceLoss
@@ -48,12 +45,12 @@ class AdaptationSettings:
 
 def adapt_model(
     model: AcousticModel,
-    examples: Sequence[Example],
+    examples: Examples,
     loss: SequenceLoss,
     settings: AdaptationSettings,
 ) -> AcousticModel | None:
     """None if there is too little speech. The `examples` have the graphs of `loss`."""
-    columns = _columns(model.adapter.first_pass if model.adapter else model, examples)
+    columns = realign(model.adapter.first_pass if model.adapter else model, examples).columns
     frames = sum(int(model.speech_columns[each].sum()) for each in columns.values())
     if (seconds := frames * model.front_end.frame_shift) < settings.fewest_seconds or not frames:
         log.warning(
@@ -67,13 +64,13 @@ def adapt_model(
             transform = _fmllr(model, examples, columns, settings.transform_frames)
             front_end = model.front_end.then(Transform.of(transform))
             model = replace(model, front_end=front_end)
-            examples = [each._replace(frames=affine(transform, each.frames)) for each in examples]
+            examples = examples.transformed(transform)
         elif method in ("mllr", "map"):
             model = _by_likelihood(method, model, examples, columns, settings)
         else:
             model = _conditional(method, model, examples, columns, loss, settings)
         log.info("adapted by %s to %.1f s of speech", method, seconds)
-        columns = _columns(model, examples)
+        columns = realign(model, examples).columns
     if model.adapter:
         # It goes on adapting to each recording, but now starts from this speaker.
         densities = _densities(model)
@@ -81,10 +78,6 @@ def adapt_model(
         adapter = SpeakerAdapter(first_pass, densities, _KNOWN_SPEAKER * model.adapter.stiffness)
         model = replace(model, adapter=adapter)
     return model
-
-
-def _columns(model: AcousticModel, examples: Sequence[Example]) -> Columns:
-    return aligned_columns(examples, align(model, examples))
 
 
 def _densities(model: AcousticModel) -> Gaussians:
@@ -96,18 +89,18 @@ def _densities(model: AcousticModel) -> Gaussians:
 
 
 def _fmllr(
-    model: AcousticModel, examples: Sequence[Example], columns: Columns, prior_frames: float
+    model: AcousticModel, examples: Examples, columns: Columns, prior_frames: float
 ) -> np.ndarray:
-    frames, target = {example.id: example.frames for example in examples}, _densities(model)
+    frames, target = examples.frames, _densities(model)
     adapter = model.adapter or SpeakerAdapter(model, target, stiffness_of(target, prior_frames))
     transforms = speaker_transforms(adapter, frames, columns, dict.fromkeys(frames, "the speaker"))
-    return transforms[examples[0].id]
+    return transforms[examples.ids[0]]
 
 
 def _by_likelihood(
     method: Method,
     model: AcousticModel,
-    examples: Sequence[Example],
+    examples: Examples,
     columns: Columns,
     settings: AdaptationSettings,
 ) -> AcousticModel:
@@ -128,7 +121,7 @@ def _by_likelihood(
 def _conditional(
     method: Method,
     model: AcousticModel,
-    examples: Sequence[Example],
+    examples: Examples,
     columns: Columns,
     loss: SequenceLoss,
     settings: AdaptationSettings,
@@ -155,7 +148,7 @@ def _conditional(
 
     def measure(gaussians: Gaussians) -> tuple[float, np.ndarray]:
         trial = replace(model, scorer=gaussians)
-        value, moments, *_ = sum_in_order(partial(objective.measure, trial), pieces(examples))
+        value, moments, *_ = examples.sum(lambda piece: objective.measure(trial, list(piece)))
         return value, moments
 
     scorer = regression.mcllr(gaussians, measure, settings.mcllr_l2, settings.iterations)

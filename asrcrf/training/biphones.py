@@ -12,6 +12,7 @@ from asrcrf.models.gaussians import Gaussians
 from asrcrf.search.arcs import arc_columns
 from asrcrf.search.graph import Graph, expand
 from asrcrf.search.topology import HmmSet, left_to_right, tied_hmms
+from asrcrf.spool import Lookup
 from asrcrf.training.aligned import refit
 from asrcrf.training.examples import make_examples
 from asrcrf.training.hmm import HmmSchedule, train_hmm
@@ -80,7 +81,7 @@ def train_biphones(
         )
 
     examples = make_examples(frames, {key: each.phones for key, each in segments.items()}, graph_of)
-    columns = {example.id: biphones.even_columns(segments[example.id]) for example in examples}
+    columns = Lookup(segments, lambda key: biphones.even_columns(segments[key]))
     gaussians = refit(cast(Gaussians, flat.scorer), examples, columns)
     return train_hmm(replace(flat, scorer=gaussians), examples, schedule)
 

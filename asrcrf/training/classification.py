@@ -16,7 +16,8 @@ from asrcrf.search.segmented import (
     stretch,
 )
 from asrcrf.search.topology import HmmSet
-from asrcrf.training.examples import Example
+from asrcrf.spool import spooled
+from asrcrf.training.examples import Examples
 from asrcrf.training.segments import Segments
 from asrcrf.training.sequence_loss import SequenceLoss
 
@@ -62,16 +63,15 @@ def segment_examples(
     segments: Mapping[str, Segments],
     *,
     priors: bool,
-) -> list[Example]:
+) -> Examples:
     stretched = StretchedFrames(frames, segments, states_of(hmms))
     numbers = {phone: number for number, phone in enumerate(hmms.phones)}
 
-    def example(key: str) -> Example:
+    def graph_of(key: str) -> Graph:
         phones = np.array([numbers[phone] for phone in segments[key].phones])
-        graph = segmented_transcript(hmms, phones, stretched.lengths(key), priors=priors)
-        return Example(key, stretched[key], graph)
+        return segmented_transcript(hmms, phones, stretched.lengths(key), priors=priors)
 
-    return list(map(example, segments))
+    return Examples.of(stretched, spooled(segments, map(graph_of, segments)))
 
 
 def with_prior(model: AcousticModel, prior: np.ndarray) -> AcousticModel:

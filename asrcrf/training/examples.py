@@ -1,24 +1,32 @@
 """Utterances made ready for training: frames, with the graph of their transcript."""
 
 import logging
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Self, TypeVar, overload
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from asrcrf import curves
 from asrcrf.compiled import kernel
+from asrcrf.data.shards import Features
 from asrcrf.data.tables import itemize
 from asrcrf.errors import InputError
+from asrcrf.features.steps import affine
 from asrcrf.models.acoustic import AcousticModel
-from asrcrf.parallel import map_in_order
+from asrcrf.parallel import map_shards, runs_of, sum_shards
 from asrcrf.search.beam import forced_path
 from asrcrf.search.graph import Graph
+from asrcrf.spool import Lookup, Spool, spooled
+
+Result = TypeVar("Result")
 
 log = logging.getLogger(__name__)
 
 MOST_LEFT_OUT = 0.1  # The share of utterances that training may go on without.
 _PIECE_FRAMES = 6000
+_PIECE_TRANSCRIPTS = 16
 
 
 class Example(NamedTuple):
@@ -27,25 +35,116 @@ class Example(NamedTuple):
     graph: Graph
 
 
+@dataclass(frozen=True, eq=False)
+class Examples(Sequence[Example]):
+    """Holds only ids and lengths. Frames and graphs are read when an example is."""
+
+    ids: Sequence[str]
+    lengths: np.ndarray
+    frames: Mapping[str, np.ndarray]
+    graphs: Mapping[str, Graph]
+
+    @classmethod
+    def of(cls, frames: Mapping[str, np.ndarray], graphs: Mapping[str, Graph]) -> Self:
+        """One example for each of `graphs`."""
+        lengths = [_length(frames, key) for key in graphs]
+        return cls(tuple(graphs), np.array(lengths, int), frames, graphs)
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    @overload
+    def __getitem__(self, place: int) -> Example: ...
+    @overload
+    def __getitem__(self, place: slice) -> Self: ...
+    def __getitem__(self, place: int | slice) -> Example | Self:
+        if isinstance(place, slice):
+            return replace(self, ids=self.ids[place], lengths=self.lengths[place])
+        key = self.ids[place]
+        return Example(key, self.frames[key], self.graphs[key])
+
+    def __iter__(self) -> Iterator[Example]:
+        return map(self.__getitem__, range(len(self)))
+
+    def at(self, places: np.ndarray) -> Self:
+        ids = tuple(self.ids[place] for place in places)
+        return replace(self, ids=ids, lengths=self.lengths[places])
+
+    def converted(self, convert: Callable[[str, np.ndarray], np.ndarray]) -> Self:
+        """With each id and its frames passed through `convert`, which keeps their length."""
+        frames = self.frames
+        return replace(self, frames=Lookup(frames, lambda key: convert(key, frames[key])))
+
+    def transformed(self, matrix: np.ndarray) -> Self:
+        """With the frames put through an affine map once, and then read from a spool."""
+        frames = (affine(matrix, self.frames[key]) for key in self.ids)
+        return replace(self, frames=spooled(self.ids, frames))
+
+    @property
+    def total_frames(self) -> int:
+        return int(self.lengths.sum())
+
+    def joined(self, arrays: Mapping[str, np.ndarray]) -> np.ndarray:
+        """The examples' entries in `arrays`, such as their `frames`, end to end."""
+        return np.concatenate([arrays[key] for key in self.ids])
+
+    def pieces(self, frames: float = _PIECE_FRAMES) -> list[slice]:
+        """Runs of about `frames` frames."""
+        runs, start, filled = [], 0, 0
+        for end, length in enumerate(self.lengths.tolist(), 1):
+            filled += length
+            if filled >= frames or end == len(self):
+                runs.append(slice(start, end))
+                start, filled = end, 0
+        return runs
+
+    def map(
+        self, function: Callable[[Self], Result], frames: float = _PIECE_FRAMES
+    ) -> Iterator[Result]:
+        """The result for each piece, from threads or the cluster."""
+        return map_shards(lambda piece: function(self[piece]), self.pieces(frames))
+
+    def sum(
+        self, function: Callable[[Self], Sequence[Any]], frames: float = _PIECE_FRAMES
+    ) -> tuple[Any, ...]:
+        return sum_shards(lambda piece: function(self[piece]), self.pieces(frames))
+
+
 def make_examples(
     frames: Mapping[str, np.ndarray],
     transcripts: Mapping[str, Sequence[str]],
     graph_of: Callable[[Sequence[str]], Graph],
-) -> list[Example]:
+) -> Examples:
     """Leave out, and list, utterances that no path of their transcript fits."""
-    graphs = {words: graph_of(words) for words in set(map(tuple, transcripts.values()))}
-    examples, problems = [], []
-    for key, words in transcripts.items():
-        graph, length = graphs[tuple(words)], len(frames[key])
-        needed = fewest_frames(graph)
+    graphs = spooled_graphs(transcripts, graph_of)
+    examples, problems, fit = Examples.of(frames, graphs), [], []
+    for place, (key, length) in enumerate(zip(examples.ids, examples.lengths, strict=True)):
+        needed = fewest_frames(graph := graphs[key])
         if not len(graph.columns_read):
             problems.append(f"{key}: its transcript is empty, and the model has no silence")
         elif length < needed:
             problems.append(f"{key}: {length} frames are too few; its transcript needs {needed}")
         else:
-            examples.append(Example(key, frames[key], graph))
+            fit.append(place)
     report_left_out(problems, len(transcripts), "cannot be aligned")
-    return examples
+    return examples.at(np.array(fit, int))
+
+
+def spooled_graphs(
+    transcripts: Mapping[str, Sequence[str]], graph_of: Callable[[Sequence[str]], Graph]
+) -> Mapping[str, Graph]:
+    """Utterances with the same transcript share its graph."""
+    numbers: dict[tuple[str, ...], int] = {}
+    places = {key: numbers.setdefault(tuple(row), len(numbers)) for key, row in transcripts.items()}
+    runs = map_shards(
+        lambda run: list(map(graph_of, run)), runs_of(_PIECE_TRANSCRIPTS, list(numbers))
+    )
+    graphs = Spool(graph for run in runs for graph in run)
+    return Lookup(places, lambda key: graphs[places[key]])
+
+
+def _length(frames: Mapping[str, np.ndarray], key: str) -> int:
+    return frames.lengths[key] if isinstance(frames, Features) else len(frames[key])
 
 
 def report_left_out(problems: Sequence[str], utterances: int, fault: str) -> None:
@@ -56,19 +155,6 @@ def report_left_out(problems: Sequence[str], utterances: int, fault: str) -> Non
         raise InputError(itemize(f"{heading}; {advice}", problems))
     if problems:
         log.warning("%s", itemize(f"{heading} and are left out", problems, len(problems)))
-
-
-def pieces(examples: Iterable[Example], frames: float = _PIECE_FRAMES) -> Iterator[list[Example]]:
-    """Cut into runs of about `frames` frames."""
-    piece, filled = [], 0
-    for example in examples:
-        piece.append(example)
-        filled += len(example.frames)
-        if filled >= frames:
-            yield piece
-            piece, filled = [], 0
-    if piece:
-        yield piece
 
 
 def even_parts(batch: Sequence[Example], most: int) -> list[list[Example]]:
@@ -82,30 +168,37 @@ def even_parts(batch: Sequence[Example], most: int) -> list[list[Example]]:
     return parts
 
 
-def spans(examples: Sequence[Example]) -> list[slice]:
+def spans(lengths: ArrayLike) -> list[slice]:
     """Where each example lies when their frames are laid end to end."""
-    ends = np.cumsum([len(example.frames) for example in examples]).tolist()
+    ends = np.cumsum(lengths).tolist()
     return [slice(start, end) for start, end in zip([0, *ends], ends, strict=False)]
 
 
-def align(model: AcousticModel, examples: Iterable[Example]) -> Iterator[np.ndarray]:
+def align(model: AcousticModel, examples: Examples) -> Iterator[np.ndarray]:
     """The arcs of each example's best path."""
+    return read_best_paths(model, examples, lambda _, arcs: arcs)
+
+
+def read_best_paths(
+    model: AcousticModel, examples: Examples, read: Callable[[Graph, np.ndarray], Result]
+) -> Iterator[Result]:
+    """What `read` makes of each example's graph and the arcs of its best path."""
     transitions, bigram = model.acoustic_scale * model.transitions, model.phone_bigram.ravel()
 
-    def path_of(example: Example) -> tuple[np.ndarray, float, int]:
+    def path_of(example: Example) -> tuple[Result, float]:
         graph = example.graph
         scores = model.scorer.scores(example.frames, graph.columns_read)
         path = forced_path(graph, graph.weigh(transitions, bigram), scores, model.acoustic_scale)
         if not path.complete:
             raise InputError(f"utterance {example.id} cannot be aligned; check its features")
-        return path.arcs, path.score / model.acoustic_scale, len(scores)
+        return read(graph, path.arcs), path.score / model.acoustic_scale
 
-    total, frames = 0.0, 0
-    for paths in map_in_order(lambda piece: list(map(path_of, piece)), pieces(examples)):
-        for arcs, score, length in paths:
-            total, frames = total + score, frames + length
-            yield arcs
-    curves.record("best path's score a frame", total / max(frames, 1), "alignment")
+    total = 0.0
+    for paths in examples.map(lambda piece: list(map(path_of, piece))):
+        for result, score in paths:
+            total += score
+            yield result
+    curves.record("best path's score a frame", total / max(examples.total_frames, 1), "alignment")
 
 
 def fewest_frames(transcript: Graph) -> int:

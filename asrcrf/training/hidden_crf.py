@@ -11,10 +11,8 @@ from asrcrf.models.acoustic import AcousticModel
 from asrcrf.models.gaussians import Gaussians
 from asrcrf.models.shares import Shares
 from asrcrf.options import Option
-from asrcrf.parallel import sum_in_order
-from asrcrf.search.phone_bigram import bigram_of_paths
-from asrcrf.training.aligned import aligned_columns
-from asrcrf.training.examples import Example, align, pieces
+from asrcrf.training.aligned import realign
+from asrcrf.training.examples import Example, Examples
 from asrcrf.training.optimisers import Stopping, lbfgs
 from asrcrf.training.sequence_loss import SequenceLoss
 from asrcrf.training.stochastic import BatchSchedule, minimise_by_batches
@@ -127,21 +125,20 @@ class HiddenCrfObjective:
 def train_hidden_crf(
     hmm: AcousticModel,
     loss: SequenceLoss,
-    examples: Sequence[Example],
+    examples: Examples,
     perturbed: Sequence[Mapping[str, np.ndarray]],
     schedule: HiddenCrfSchedule,
 ) -> AcousticModel:
     """`perturbed` holds other versions of the examples' frames, to train on in turn."""
-    paths = list(align(hmm, examples))
-    references = aligned_columns(examples, paths)
+    alignment = realign(hmm, examples)
     if not np.ptp(hmm.phone_bigram):  # An imported model comes without one.
-        hmm = replace(hmm, phone_bigram=bigram_of_paths(hmm.hmms, paths))
+        hmm = replace(hmm, phone_bigram=alignment.phone_bigram())
     loss.narrow_to(examples)
     stochastic = schedule.optimizer == "adam"
     objective = HiddenCrfObjective(
         hmm,
         loss,
-        references,
+        alignment.columns,
         scale=schedule.scale,
         scale_on=schedule.scale_on,
         keep_transitions=schedule.keep_transitions,
@@ -158,10 +155,10 @@ def train_hidden_crf(
 
 
 def full_batch(
-    objective: HiddenCrfObjective, examples: Sequence[Example], l2: float, offsets: np.ndarray
+    objective: HiddenCrfObjective, examples: Examples, l2: float, offsets: np.ndarray
 ) -> tuple[float, np.ndarray]:
     model = objective.model(offsets)
-    value, *gradients = sum_in_order(partial(objective.measure, model), pieces(examples))
+    value, *gradients = examples.sum(lambda piece: objective.measure(model, list(piece)))
     gradient = objective.gradient(offsets, *gradients)
     return value + l2 * offsets @ offsets, gradient + 2 * l2 * offsets
 

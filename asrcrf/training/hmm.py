@@ -7,7 +7,6 @@ then meets only its own state's components. A small model trains on a sample of 
 
 import logging
 import math
-from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Annotated, cast
 
@@ -19,12 +18,10 @@ from asrcrf.models.acoustic import AcousticModel
 from asrcrf.models.gaussians import Gaussians
 from asrcrf.models.shares import Shares
 from asrcrf.options import Option
-from asrcrf.parallel import sum_in_order
 from asrcrf.progress import track
 from asrcrf.search.forward_backward import forward_backward
-from asrcrf.search.phone_bigram import bigram_of_paths
-from asrcrf.training.aligned import aligned_columns, grow, refit, transitions_along
-from asrcrf.training.examples import Example, align, pieces, spans
+from asrcrf.training.aligned import Columns, grow, realign, refit, tally
+from asrcrf.training.examples import Examples, spans
 from asrcrf.training.mixtures import FEWEST_FRAMES, reestimate
 
 log = logging.getLogger(__name__)
@@ -50,14 +47,12 @@ class HmmSchedule:
     seed: Annotated[int, Option("for sampling and splitting", 0)] = 0
 
 
-def train_hmm(
-    model: AcousticModel, examples: Sequence[Example], schedule: HmmSchedule
-) -> AcousticModel:
+def train_hmm(model: AcousticModel, examples: Examples, schedule: HmmSchedule) -> AcousticModel:
     """Train `model`, whose scorer has one Gaussian a column."""
     short = _short(examples)
     _report_long_utterances(short)
     random = np.random.default_rng(schedule.seed)
-    frames, states = sum(len(example.frames) for example in examples), model.hmms.columns
+    frames, states = examples.total_frames, model.hmms.columns
     goal = schedule.gaussians or min(frames // _FRAMES_PER_GAUSSIAN, _MOST_PER_STATE * states)
 
     for _ in track(range(schedule.flat_passes), "flat start", schedule.flat_passes):
@@ -65,40 +60,39 @@ def train_hmm(
     for done in track(range(schedule.rounds), "growing mixtures", schedule.rounds):
         components = round(states * (goal / states) ** min(1, (done + 1) / (schedule.rounds - 2)))
         chosen = _sample(examples, components, random) if done < schedule.rounds - 2 else examples
-        paths = list(align(model, chosen))
-        model = replace(model, transitions=transitions_along(model.hmms, paths))
-        columns = aligned_columns(chosen, paths)
+        alignment = realign(model, chosen)
+        model = replace(model, transitions=alignment.transition_weights())
+        columns = alignment.columns
         gaussians = grow(cast(Gaussians, model.scorer), columns, components, random)
         for _ in range(schedule.steps):
             gaussians = refit(gaussians, chosen, columns, schedule.variance_smoothing)
         model = replace(model, scorer=gaussians)
 
     _report_starved_phones(model, columns)
-    return replace(model, phone_bigram=bigram_of_paths(model.hmms, paths))
+    return replace(model, phone_bigram=alignment.phone_bigram())
 
 
-def _sample(
-    examples: Sequence[Example], components: int, random: np.random.Generator
-) -> list[Example]:
+def _sample(examples: Examples, components: int, random: np.random.Generator) -> Examples:
     wanted = max(_SMALLEST_SAMPLE, _SAMPLE_PER_GAUSSIAN * components)
-    count = math.ceil(len(examples) * wanted / sum(len(example.frames) for example in examples))
-    return [examples[place] for place in np.sort(random.permutation(len(examples))[:count])]
+    count = math.ceil(len(examples) * wanted / examples.total_frames)
+    return examples.at(np.sort(random.permutation(len(examples))[:count]))
 
 
-def _short(examples: Sequence[Example]) -> list[Example]:
+def _short(examples: Examples) -> Examples:
     """A flat model cannot prune, which makes a long utterance cost the square of its length."""
-    limit = max(_FLAT_START_FRAMES, np.median([len(example.frames) for example in examples]).item())
-    return [example for example in examples if len(example.frames) <= limit]
+    limit = max(_FLAT_START_FRAMES, np.median(examples.lengths).item())
+    return examples.at(np.flatnonzero(examples.lengths <= limit))
 
 
-def _baum_welch(model: AcousticModel, examples: Sequence[Example]) -> AcousticModel:
+def _baum_welch(model: AcousticModel, examples: Examples) -> AcousticModel:
     gaussians, transitions = cast(Gaussians, model.scorer), model.transitions
 
-    def expect(piece: list[Example]) -> tuple[float, np.ndarray, np.ndarray]:
-        expanded = gaussians.expand(np.concatenate([example.frames for example in piece]))
+    def expect(piece: Examples) -> tuple[float, np.ndarray, np.ndarray]:
+        expanded = gaussians.expand(piece.joined(piece.frames))
         scores = gaussians.score_expanded(expanded)
         total, counts, posteriors = 0.0, np.zeros(len(transitions)), np.empty_like(scores)
-        for (_, _, graph), span in zip(piece, spans(piece), strict=True):
+        for key, span in zip(piece.ids, spans(piece.lengths), strict=True):
+            graph = piece.graphs[key]
             paths = forward_backward(
                 graph, graph.weigh(transitions), scores[span], _BAUM_WELCH_BEAM
             )
@@ -111,8 +105,8 @@ def _baum_welch(model: AcousticModel, examples: Sequence[Example]) -> AcousticMo
             gaussians.statistics(expanded, Shares.above(_LEAST_POSTERIOR, posteriors)),
         )
 
-    total, counts, statistics = sum_in_order(expect, pieces(examples))
-    frames = sum(len(example.frames) for example in examples)
+    total, counts, statistics = examples.sum(expect)
+    frames = examples.total_frames
     log.info("Baum-Welch on %d frames: log-likelihood %.3f a frame", frames, total / frames)
     curves.record("log-likelihood a frame", total / frames, "Baum-Welch pass")
     return replace(
@@ -122,8 +116,8 @@ def _baum_welch(model: AcousticModel, examples: Sequence[Example]) -> AcousticMo
     )
 
 
-def _report_long_utterances(examples: Sequence[Example]) -> None:
-    if long := [example.id for example in examples if len(example.frames) > _LONG_FRAMES]:
+def _report_long_utterances(examples: Examples) -> None:
+    if long := examples.at(np.flatnonzero(examples.lengths > _LONG_FRAMES)).ids:
         heading = (
             "a flat start takes time and memory by the square of an utterance's length; "
             "if it is slow, cut these with a `segments` file"
@@ -131,8 +125,8 @@ def _report_long_utterances(examples: Sequence[Example]) -> None:
         log.warning("%s", itemize(heading, long, 5))
 
 
-def _report_starved_phones(model: AcousticModel, columns: Mapping[str, np.ndarray]) -> None:
-    counts = np.bincount(np.concatenate([*columns.values()]), minlength=model.hmms.columns)
+def _report_starved_phones(model: AcousticModel, columns: Columns) -> None:
+    counts = tally(columns, model.hmms.columns)
     if len(starved := np.unique(model.hmms.column_phone[counts < FEWEST_FRAMES])):
         names = " ".join(model.hmms.phones[phone] for phone in starved)
         log.warning("these phones have too little speech to train all their states: %s", names)

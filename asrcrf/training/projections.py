@@ -1,7 +1,5 @@
 """LDA and MLLT, estimated on a fixed alignment."""
 
-from collections.abc import Callable, Sequence
-
 import numpy as np
 import scipy.linalg
 
@@ -9,9 +7,8 @@ from asrcrf.errors import InputError
 from asrcrf.features.steps import affine
 from asrcrf.models.gaussians import Gaussians
 from asrcrf.models.transforms import RowStatistics, likeliest_gaussians
-from asrcrf.parallel import sum_in_order
 from asrcrf.training.aligned import Columns
-from asrcrf.training.examples import Example, pieces
+from asrcrf.training.examples import Examples
 from asrcrf.training.regression import with_means
 from asrcrf.training.trees import sum_by
 
@@ -22,8 +19,7 @@ _MLLT_FRAMES = 150_000  # Plenty for one matrix, so more is sampled.
 
 
 def estimate_lda(
-    examples: Sequence[Example],
-    inputs_of: Callable[[np.ndarray], np.ndarray],
+    examples: Examples,
     classes: Columns,
     dimension: int,
 ) -> np.ndarray:
@@ -33,16 +29,16 @@ def estimate_lda(
     """
     count = max(int(each.max()) for each in classes.values()) + 1
 
-    def gather(piece: list[Example]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        inputs = np.concatenate([inputs_of(example.frames) for example in piece], dtype=np.float64)
-        labels = np.concatenate([classes[example.id] for example in piece])
+    def gather(piece: Examples) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        inputs = piece.joined(piece.frames).astype(np.float64)
+        labels = piece.joined(classes)
         return (
             np.bincount(labels, minlength=count),
             sum_by(labels, inputs, count),
             inputs.T @ inputs,
         )
 
-    counts, sums, products = sum_in_order(gather, pieces(examples))
+    counts, sums, products = examples.sum(gather)
     mean = sums.sum(axis=0) / counts.sum()
     total = products / counts.sum() - np.outer(mean, mean)
     offsets = sums / np.maximum(counts, 1)[:, None] - mean
@@ -59,22 +55,21 @@ def estimate_lda(
 
 
 def estimate_mllt(
-    gaussians: Gaussians, examples: Sequence[Example], columns: Columns, counts: np.ndarray
+    gaussians: Gaussians, examples: Examples, columns: Columns, counts: np.ndarray
 ) -> np.ndarray:
     """The rotation under which diagonal covariances fit best, as an affine map.
 
     `counts` tells which columns' frames count.
     """
-    stride = sum(map(len, columns.values())) // _MLLT_FRAMES + 1
+    stride = examples.total_frames // _MLLT_FRAMES + 1
 
-    def gather(piece: list[Example]) -> RowStatistics:
-        frames = np.concatenate([example.frames for example in piece])
-        aligned = np.concatenate([columns[example.id] for example in piece])
+    def gather(piece: Examples) -> RowStatistics:
+        frames, aligned = piece.joined(piece.frames), piece.joined(columns)
         kept = np.flatnonzero(counts[aligned])[::stride]
         means, precisions = likeliest_gaussians(gaussians, frames[kept], aligned[kept])
         return RowStatistics.gather(frames[kept] - means, 0 * means, precisions)
 
-    statistics = RowStatistics(*sum_in_order(gather, pieces(examples)))
+    statistics = RowStatistics(*examples.sum(gather))
     rotation = statistics.best_transform(np.full_like(statistics.linear, _MLLT_STIFFNESS))
     rotation[:, -1] = 0
     return rotation

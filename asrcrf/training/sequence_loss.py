@@ -11,7 +11,7 @@ from asrcrf.search.graph import Graph, expand
 from asrcrf.search.hmm_loop import hmm_loop
 from asrcrf.search.phone_bigram import restrict_loop
 from asrcrf.search.topology import HmmSet
-from asrcrf.training.examples import Example, spans
+from asrcrf.training.examples import Example, Examples, spans
 
 _TRANSCRIPT_BEAM = 15.0  # At least. Its graph is small, and its best path may be far behind.
 
@@ -40,10 +40,10 @@ class SequenceLoss:
         hmms = self._hmms
         return expand(restrict_loop(len(hmms.phones), phone_arcs, len(hmms.variants) > 0), hmms)
 
-    def narrow_to(self, examples: Sequence[Example]) -> None:
+    def narrow_to(self, examples: Examples) -> None:
         """With word positions, most HMMs serve no transcript. Spare the sums those."""
         if len(self._hmms.variants):
-            self.all_strings = hmm_loop(self._hmms, [example.graph for example in examples])
+            self.all_strings = hmm_loop(self._hmms, map(examples.graphs.__getitem__, examples.ids))
 
     def sum_rivals(self, transcript: Graph, weights: np.ndarray, scores: np.ndarray) -> Posteriors:
         """Sum over the paths of `all_strings` that compete with `transcript`: here, all of them."""
@@ -83,9 +83,10 @@ class SequenceLoss:
         reference = np.concatenate([references[example.id] for example in examples])
         margins[np.arange(len(scores)), reference] = 0
         weights = model.transitions, model.phone_bigram.ravel()
+        places = spans([len(example.frames) for example in examples])
         losses = [
             self(example.graph, scores[span], *weights, margins[span])
-            for example, span in zip(examples, spans(examples), strict=True)
+            for example, span in zip(examples, places, strict=True)
         ]
         values, shares, transitions, bigram = zip(*losses, strict=True)
         return Loss(sum(values), np.concatenate(shares), np.sum(transitions, 0), np.sum(bigram, 0))

@@ -1,8 +1,8 @@
 """Mini-batch training on threads, with the same result however many there are."""
 
 import logging
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Annotated, Any, Protocol
 
@@ -12,8 +12,9 @@ from asrcrf import curves
 from asrcrf.models.acoustic import AcousticModel
 from asrcrf.options import Option
 from asrcrf.parallel import map_in_order
+from asrcrf.spool import Lookup
 from asrcrf.training.checkpoints import resumable
-from asrcrf.training.examples import Example, even_parts, pieces
+from asrcrf.training.examples import Example, Examples, even_parts
 from asrcrf.training.optimisers.adam import Adam
 
 log = logging.getLogger(__name__)
@@ -49,7 +50,7 @@ class BatchObjective(Protocol):
 
 def minimise_by_batches(
     objective: BatchObjective,
-    examples: Sequence[Example],
+    examples: Examples,
     perturbed: Sequence[Mapping[str, np.ndarray]],
     schedule: BatchSchedule,
 ) -> np.ndarray:
@@ -60,7 +61,7 @@ def minimise_by_batches(
     """
     random = np.random.default_rng(schedule.seed)
     adam = Adam(np.zeros(objective.size), schedule.learning_rate)
-    frames = sum(len(example.frames) for example in examples)
+    frames = examples.total_frames
     penalty = 2 * schedule.l2 * min(1, schedule.batch_frames / frames)
 
     def update(measured: list[tuple[Any, ...]]) -> AcousticModel:
@@ -74,10 +75,11 @@ def minimise_by_batches(
     for epoch in resumable(schedule.epochs, [to_measure, *adam.state], random):
         measured: list[tuple[Any, ...]] = []
         model, total = objective.model(to_measure), 0.0
-        for batch in pieces(_shuffled(examples, perturbed, random), schedule.batch_frames):
+        shuffled = _shuffled(examples, perturbed, random)
+        for batch in shuffled.pieces(schedule.batch_frames):
             jobs: list[Callable[[], Any]] = [
                 partial(objective.measure, model, part, int(random.integers(1 << 62)))
-                for part in even_parts(batch, _PARTS)
+                for part in even_parts(list(shuffled[batch]), _PARTS)
             ]
             jobs.append(partial(update, measured))
             *measured, model = map_in_order(lambda job: job(), jobs)
@@ -90,11 +92,13 @@ def minimise_by_batches(
 
 
 def _shuffled(
-    examples: Sequence[Example],
+    examples: Examples,
     perturbed: Sequence[Mapping[str, np.ndarray]],
     random: np.random.Generator,
-) -> Iterator[Example]:
-    versions = random.integers(len(perturbed) + 1, size=len(examples))
-    for place, version in zip(random.permutation(len(examples)), versions, strict=True):
-        example = examples[place]
-        yield example._replace(frames=perturbed[version - 1][example.id]) if version else example
+) -> Examples:
+    """In a random order, each with a random version of its frames."""
+    versions = [examples.frames, *perturbed]
+    drawn = random.integers(len(versions), size=len(examples))
+    shuffled = examples.at(random.permutation(len(examples)))
+    chosen = dict(zip(shuffled.ids, drawn.tolist(), strict=True))
+    return replace(shuffled, frames=Lookup(chosen, lambda key: versions[chosen[key]][key]))

@@ -6,8 +6,9 @@ grow mixtures on it, between steps that rotate the frames (MLLT) and move each s
 
 import logging
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Annotated, cast
 
 import numpy as np
@@ -19,12 +20,12 @@ from asrcrf.models.acoustic import AcousticModel, SpeakerAdapter
 from asrcrf.models.fmllr import by_speaker, improve_transform, speech_of, stiffness_of
 from asrcrf.models.gaussians import Gaussians
 from asrcrf.options import Option
-from asrcrf.parallel import map_in_order
+from asrcrf.parallel import map_shards
 from asrcrf.progress import track
 from asrcrf.search.graph import Graph
 from asrcrf.search.topology import HmmSet
-from asrcrf.training.aligned import Columns, aligned_columns, grow, refit, transitions_along
-from asrcrf.training.examples import Example, align
+from asrcrf.training.aligned import Columns, grow, realign, refit
+from asrcrf.training.examples import Examples
 from asrcrf.training.mixtures import flat_gaussians_for, flat_transitions
 from asrcrf.training.projections import estimate_lda, estimate_mllt, with_means_moved
 from asrcrf.training.tying import Contexts, aligned_contexts, tie_states
@@ -63,7 +64,7 @@ class TriphoneSchedule:
 def train_triphones(
     init: AcousticModel,
     contexts: Contexts,
-    examples: Sequence[Example],
+    examples: Examples,
     front_end: FrontEnd,
     graphs_for: Callable[[HmmSet], Mapping[str, Graph]],
     speakers: Mapping[str, str],
@@ -77,19 +78,15 @@ def train_triphones(
             f"spliced frames have {width} dimensions, but LDA takes at most {_WIDEST_SPLICED}; "
             "lower `splice`"
         )
-    frames = sum(len(example.frames) for example in examples)
+    frames = examples.total_frames
     leaves = schedule.leaves or round(math.sqrt(frames))
     _, classes = tie_states(init, examples, contexts, leaves)
-
-    def spliced(frames: np.ndarray) -> np.ndarray:
-        return splice.apply(frames[:, :statics])
-
-    lda = estimate_lda(examples, spliced, classes, schedule.dimension)
-    projected = {key: affine(lda, spliced(frames)) for key, frames, _ in examples}
-    if schedule.adapt and not _speakers_say_enough(projected, speakers, len(lda)):
+    spliced = examples.converted(lambda _, frames: splice.apply(frames[:, :statics]))
+    lda = estimate_lda(spliced, classes, schedule.dimension)
+    if schedule.adapt and not _speakers_say_enough(examples, speakers, len(lda)):
         schedule = replace(schedule, adapt=False)
     start = replace(init, adapter=None, origin=None)
-    training = _Training(start, examples, projected, speakers, schedule)
+    training = _Training(start, spliced.transformed(lda), speakers, schedule)
     for tree in track(range(_TREES), "growing trees", _TREES):
         training.plant(contexts, leaves, graphs_for)
         most = _MOST_PER_LEAF * training.model.hmms.columns
@@ -99,12 +96,11 @@ def train_triphones(
     return training.finish(front_end.then(splice, Transform.of(training.rotation @ lda)))
 
 
-def _speakers_say_enough(
-    frames: Mapping[str, np.ndarray], speakers: Mapping[str, str], dimension: int
-) -> bool:
+def _speakers_say_enough(examples: Examples, speakers: Mapping[str, str], dimension: int) -> bool:
     """Whether most of the speech is by speakers with enough of it for a transform. If not, warn."""
-    groups = by_speaker(list(frames), speakers).values()
-    sizes = np.array([sum(len(frames[key]) for key in keys) for keys in groups])
+    lengths = dict(zip(examples.ids, examples.lengths, strict=True))
+    groups = by_speaker(examples.ids, speakers).values()
+    sizes = np.array([sum(lengths[key] for key in keys) for keys in groups])
     needed = _FRAMES_PER_COLUMN * (dimension + 1)
     if 2 * sizes[sizes >= needed].sum() >= sizes.sum():
         return True
@@ -125,16 +121,15 @@ class _Training:
     def __init__(
         self,
         model: AcousticModel,
-        examples: Sequence[Example],
-        plain: dict[str, np.ndarray],
+        examples: Examples,
         speakers: Mapping[str, str],
         schedule: TriphoneSchedule,
     ) -> None:
-        self.model, self.plain, self.schedule = model, plain, schedule
-        self.examples = [example._replace(frames=plain[example.id]) for example in examples]
+        self.model, self.examples, self.schedule = model, examples, schedule
+        self.plain = examples.frames
         self.columns: Columns = {}
         self.rotation = np.eye(self.examples[0].frames.shape[1])
-        self.groups = by_speaker(list(plain), speakers)
+        self.groups = by_speaker(examples.ids, speakers)
         self.identity = np.eye(len(self.rotation), len(self.rotation) + 1)
         self.transforms = dict.fromkeys(self.groups, self.identity)
         self.random = np.random.default_rng(schedule.seed)
@@ -149,9 +144,8 @@ class _Training:
         """Start again on a new tree, with one Gaussian a leaf."""
         hmms, self.columns = tie_states(self.model, self.examples, contexts, leaves)
         log.info("the tree has %d leaves, which make %d HMMs", hmms.columns, len(hmms.hmm_phone))
-        graphs = graphs_for(hmms)
-        self.examples = [each._replace(graph=graphs[each.id]) for each in self.examples]
-        flat = flat_gaussians_for(hmms.columns, (example.frames for example in self.examples))
+        self.examples = replace(self.examples, graphs=graphs_for(hmms))
+        flat = flat_gaussians_for(hmms.columns, self.examples.frames.values())
         self.model = replace(self.model, hmms=hmms, scorer=flat, transitions=flat_transitions(hmms))
         self._refit()
 
@@ -159,9 +153,9 @@ class _Training:
         hmms, rounds = self.model.hmms, self.schedule.rounds
         for done in range(rounds):
             if done % 2:
-                paths = list(align(self.model, self.examples))
-                self.columns = aligned_columns(self.examples, paths)
-                self.model = replace(self.model, transitions=transitions_along(hmms, paths))
+                alignment = realign(self.model, self.examples)
+                self.columns = alignment.columns
+                self.model = replace(self.model, transitions=alignment.transition_weights())
             share = min(1, (done + 1) / (rounds - 1))
             size = round(hmms.columns * (components / hmms.columns) ** share)
             self._set(grow(self.gaussians, self.columns, size, self.random))
@@ -172,13 +166,13 @@ class _Training:
                 # The first mixtures are too rough to judge speakers by.
                 self._move_speakers(self.schedule.adapt and (tree > 0 or done > 1))
                 self._refit()
-        return aligned_contexts(hmms, self.examples, paths)
+        return aligned_contexts(alignment)
 
     def finish(self, front_end: FrontEnd) -> AcousticModel:
         model = replace(self.model, front_end=front_end)
         if not self.schedule.adapt:
             return model
-        self.examples = [each._replace(frames=self.plain[each.id]) for each in self.examples]
+        self.examples = replace(self.examples, frames=self.plain)
         for _ in range(_FIRST_PASS_STEPS):
             self._refit()
         first_pass, target = replace(model, scorer=self.gaussians), cast(Gaussians, model.scorer)
@@ -195,30 +189,25 @@ class _Training:
         """Take a step of MLLT. Speakers' transforms follow, so as to have the same effect."""
         step = estimate_mllt(self.gaussians, self.examples, self.columns, self.model.speech_columns)
         self._set(with_means_moved(self.gaussians, step))
-        self.plain = {key: affine(step, frames) for key, frames in self.plain.items()}
+        self.plain = replace(self.examples, frames=self.plain).transformed(step).frames
         square = step[:, :-1]
         self.rotation = square @ self.rotation
         undo = np.linalg.inv(np.vstack([step, np.eye(len(step) + 1)[-1]]))
         self.transforms = {name: square @ w @ undo for name, w in self.transforms.items()}
 
     def _move_speakers(self, improves: bool) -> None:
-        stiffness = np.full_like(self.identity, _TRAINING_STIFFNESS)
-        adapter = SpeakerAdapter(self.model, self.gaussians, stiffness)
-
-        def move(name: str) -> tuple[np.ndarray, dict[str, np.ndarray]]:
-            keys, transform = self.groups[name], self.transforms[name]
-            if improves:
-                speech = speech_of(self.model, self.plain, self.columns, keys)
-                transform = improve_transform(adapter, *speech, transform)
-            return transform, {key: affine(transform, self.plain[key]) for key in keys}
-
-        moved = {}
-        for name, (transform, frames) in zip(
-            self.groups, map_in_order(move, self.groups), strict=True
-        ):
-            self.transforms[name] = transform
-            moved |= frames
-        self.examples = [each._replace(frames=moved[each.id]) for each in self.examples]
+        if improves:
+            stiffness = np.full_like(self.identity, _TRAINING_STIFFNESS)
+            adapter = SpeakerAdapter(self.model, self.gaussians, stiffness)
+            speech = partial(speech_of, self.model, self.plain, self.columns)
+            improved = map_shards(
+                lambda speaker: improve_transform(adapter, *speech(speaker[0]), speaker[1]),
+                [(keys, self.transforms[name]) for name, keys in self.groups.items()],
+            )
+            self.transforms = dict(zip(self.groups, improved, strict=True))
+        own = {key: self.transforms[name] for name, keys in self.groups.items() for key in keys}
+        plain = replace(self.examples, frames=self.plain)
+        self.examples = plain.converted(lambda key, frames: affine(own[key], frames))
 
     def _refit(self) -> None:
         smoothing = self.schedule.variance_smoothing

@@ -1,17 +1,16 @@
 """From an alignment to a set of tied triphone HMMs."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from functools import reduce
 
 import numpy as np
 
 from asrcrf.models.acoustic import AcousticModel
-from asrcrf.parallel import map_in_order
 from asrcrf.search.arcs import NONE
-from asrcrf.search.paths import phone_spans
 from asrcrf.search.topology import HmmSet, Topology, tied_hmms
-from asrcrf.training.aligned import Columns
-from asrcrf.training.examples import Example, pieces
+from asrcrf.spool import Lookup, spooled
+from asrcrf.training.aligned import Alignment, Columns
+from asrcrf.training.examples import Examples
 from asrcrf.training.mixtures import flat_gaussians_for
 from asrcrf.training.trees import ContextSums, grow_trees
 
@@ -20,30 +19,35 @@ _PIECE_FRAMES = 50_000
 Contexts = Mapping[str, np.ndarray]  # By utterance, each frame's phone, state, left and right.
 
 
-def aligned_contexts(
-    hmms: HmmSet, examples: Sequence[Example], paths: Sequence[np.ndarray]
-) -> Contexts:
-    contexts = {}
-    for (key, _, graph), path in zip(examples, paths, strict=True):
-        phones, starts, ends = phone_spans(graph, hmms, path)
-        padded = np.pad(phones, 1, constant_values=len(hmms.phones))
-        phone, left, right = np.repeat([phones, padded[:-2], padded[2:]], ends - starts, axis=1)
-        taken = path["label"][graph.column[path["target"]] != NONE]
+def aligned_contexts(alignment: Alignment) -> Contexts:
+    hmms = alignment.hmms
+
+    def contexts_of(key: str) -> np.ndarray:
+        taken = alignment.taken[key]
+        taken = taken[hmms.transitions[taken, 1] != NONE]  # Those that read a frame.
+        begun = hmms.phones_entered(taken)
+        phones = np.pad(begun[begun != NONE], 1, constant_values=len(hmms.phones))
+        place = np.cumsum(begun != NONE)
         state = hmms.transitions[taken, 1] - hmms.first_state[hmms.transition_hmm[taken]]
-        contexts[key] = np.column_stack([phone, state, left, right]).astype(np.int16)
-    return contexts
+        contexts = phones[place], state, phones[place - 1], phones[place + 1]
+        return np.column_stack(contexts).astype(np.int16)
+
+    return Lookup(alignment.taken, contexts_of)
 
 
 def tie_states(
-    model: AcousticModel, examples: Sequence[Example], contexts: Contexts, leaves: int
+    model: AcousticModel, examples: Examples, contexts: Contexts, leaves: int
 ) -> tuple[HmmSet, Columns]:
     """HMMs for `model`'s phones, and the alignment in their terms. Silence ignores its context."""
-    standard = flat_gaussians_for(1, (example.frames for example in examples))
+    standard = flat_gaussians_for(1, map(examples.frames.__getitem__, examples.ids))
 
-    def gather(piece: list[Example]) -> ContextSums:
-        return ContextSums.merged((contexts[key], standard.expand(x)) for key, x, _ in piece)
+    def gather(piece: Examples) -> ContextSums:
+        frames = piece.frames
+        return ContextSums.merged(
+            (contexts[key], standard.expand(frames[key])) for key in piece.ids
+        )
 
-    parts = map_in_order(gather, pieces(examples, _PIECE_FRAMES))
+    parts = examples.map(gather, _PIECE_FRAMES)
     seen = reduce(lambda *both: ContextSums.merged(both), parts)
     phones = model.hmms.phones
     topologies = [_topology(model.hmms, phone) for phone in range(len(phones))]
@@ -55,7 +59,7 @@ def tie_states(
         phone, state, left, right = context.T
         return hmms.state_column[hmms.first_state[hmms.tying[left, phone, right]] + state]
 
-    return hmms, {key: columns(context) for key, context in contexts.items()}
+    return hmms, spooled(contexts, map(columns, contexts.values()))
 
 
 def _topology(hmms: HmmSet, phone: int) -> Topology:

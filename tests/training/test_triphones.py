@@ -18,7 +18,7 @@ from asrcrf.stages.acoustic import train_hcrf, train_hmm, train_tri
 from asrcrf.stages.decoding import decode, tune
 from asrcrf.stages.kaldi_tables import compute_likes, decode_likes
 from asrcrf.stages.timing import align_phones
-from asrcrf.training.examples import Example
+from asrcrf.training.examples import Examples
 from asrcrf.training.hidden_crf import HiddenCrfSchedule
 from asrcrf.training.hmm import HmmSchedule
 from asrcrf.training.ngram import estimate_ngram
@@ -69,7 +69,7 @@ def test_lda_spans_the_directions_of_scikit_learn():
     classes = random.integers(4, size=3000)
     frames = random.normal(size=(3000, 6)) @ random.normal(size=(6, 6))
     frames += random.normal(size=(4, 6))[classes] + 5
-    matrix = estimate_lda([Example("u", frames, None)], lambda x: x, {"u": classes}, 3)
+    matrix = estimate_lda(Examples.of({"u": frames}, {"u": None}), {"u": classes}, 3)
     theirs = LinearDiscriminantAnalysis(solver="eigen").fit_transform(frames, classes)
     ours = affine(matrix, frames)
     # The ridge on the scatter within classes turns the directions by a little.
