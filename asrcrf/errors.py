@@ -1,7 +1,8 @@
 """The errors that a user is meant to read."""
 
 import difflib
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 
 
 class InputError(ValueError):
@@ -10,6 +11,15 @@ class InputError(ValueError):
 
 class UsageError(InputError):
     """A command line that cannot be right, whatever the files hold."""
+
+
+@contextmanager
+def blaming(place: object) -> Iterator[None]:
+    """Put `place`, such as a file or an utterance, before the message of an InputError."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{place}: {error}") from None
 
 
 def unknown(what: str, name: str, known: Collection[str]) -> str:

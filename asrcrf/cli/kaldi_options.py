@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, Literal, get_args, get_origin
 
 from asrcrf.data.tables import read_lines
-from asrcrf.errors import InputError, UsageError, unknown
+from asrcrf.errors import InputError, UsageError, blaming, unknown
 from asrcrf.options import Option
 from asrcrf.stages.settings import REQUIRED, Setting, spell
 
@@ -75,15 +75,13 @@ def _read_config(path: str, settings: Mapping[str, Setting]) -> Iterator[tuple[s
     for line in read_lines(path):
         if not (argument := line.text.partition("#")[0].strip()):
             continue
-        try:
+        with blaming(f"{path}, line {line.number}"):
             name, text = _split(argument, settings)
             if not argument.startswith("--") or text is None:
                 raise InputError(f"expected --option=value, not {argument!r}")
             if name not in settings:
                 raise InputError(unknown("option", name, settings))
             yield name, settings[name].parse(text.strip())
-        except InputError as error:
-            raise InputError(f"{path}, line {line.number}: {error}") from None
 
 
 def _split(argument: str, settings: Mapping[str, Setting]) -> tuple[str, str | None]:

@@ -8,7 +8,7 @@ import numpy as np
 from asrcrf.data.htk.config import HtkConfig
 from asrcrf.data.htk.kinds import Kind
 from asrcrf.data.htk.parameters import TICKS_A_SECOND, Parameters
-from asrcrf.errors import InputError
+from asrcrf.errors import InputError, blaming
 from asrcrf.features.htk_qualifiers import HtkQualifiers
 from asrcrf.features.options import FbankOptions, MelOptions, MfccOptions, PlpOptions
 
@@ -69,12 +69,10 @@ def extraction_of(config: HtkConfig, kind: Kind, sample_frequency: float | None)
     if kind.base == "PLP":
         settings["lpc_order"] = config.whole("LPCORDER", 12)
         settings["compress_factor"] = config.number("COMPRESSFACT", 0.33)
-    try:
+    with blaming(f"{config.path}, in Kaldi's terms"):
         if kind.base in _CEPSTRAL:
             return (MfccOptions if kind.base == "MFCC" else PlpOptions)(**settings)
         return FbankOptions(**settings, use_log_fbank=kind.base == "FBANK")
-    except InputError as error:
-        raise InputError(f"{config.path}, in Kaldi's terms: {error}") from None
 
 
 def qualifiers_of(config: HtkConfig, kind: Kind) -> HtkQualifiers:

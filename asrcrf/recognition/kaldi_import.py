@@ -11,7 +11,7 @@ from asrcrf.data.kaldi_gmm import Mixtures, read_gmm_model
 from asrcrf.data.kaldi_tree import Tree, read_tree
 from asrcrf.data.lattice_words import read_symbols
 from asrcrf.data.transition_model import Hmm, TransitionModel
-from asrcrf.errors import InputError
+from asrcrf.errors import InputError, blaming
 from asrcrf.features.front_end import FrontEnd
 from asrcrf.models.acoustic import AcousticModel, SpeakerAdapter
 from asrcrf.models.fmllr import stiffness_of
@@ -35,10 +35,8 @@ def import_model(
     """A model with no optional silence. Kaldi stores no phone bigram, so that one is flat."""
     transitions, mixtures = read_gmm_model(model_file)
     tree, names = read_tree(tree_file), read_symbols(phones_file)
-    try:
+    with blaming(f"{model_file}, with {tree_file} and {phones_file}"):
         hmms = _hmms(transitions, tree, names)
-    except InputError as error:
-        raise InputError(f"{model_file}, with {tree_file} and {phones_file}: {error}") from None
     edges = len(hmms.phones) + 1
     return AcousticModel(
         front_end,
@@ -69,12 +67,10 @@ def import_graph(
 ) -> Recognizer:
     """As in Kaldi, the graph's own transition weights count, and the model's do not."""
     fst, words = read_fst(graph_file), read_symbols(words_file)
-    try:
+    with blaming(graph_file):
         if (highest := fst.arcs["output"].max(initial=0)) >= len(words):
             raise InputError(f"{words_file} lacks its word {highest}; give the graph's words.txt")
         graph = graph_of_hclg(fst, model.hmms, search.acoustic_scale * model.transitions)
-    except InputError as error:
-        raise InputError(f"{graph_file}: {error}") from None
     return Recognizer(model, graph, words[1:], search)
 
 

@@ -7,7 +7,7 @@ from typing import Annotated
 
 from asrcrf.data.columns import Columns, Row, read_columns, write_columns
 from asrcrf.data.tables import read_lines
-from asrcrf.errors import InputError
+from asrcrf.errors import InputError, blaming
 from asrcrf.models.chain.templates import Template, template_lines
 from asrcrf.options import Option
 from asrcrf.stages.artifacts import Codec
@@ -59,10 +59,8 @@ def read_templates(path: Path, observed: int) -> list[str]:
     templates = []
     for line in read_lines(path):
         for text in template_lines([line.text]):
-            try:
+            with blaming(f"{path}, line {line.number}"):
                 Template.parse(text).require_columns(observed)
-            except InputError as error:
-                raise InputError(f"{path}, line {line.number}: {error}") from None
             templates.append(text)
     if not templates:
         raise InputError(f"{path} holds no templates; write one to a line, such as U00:%x[0,0]")

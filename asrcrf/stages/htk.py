@@ -16,7 +16,7 @@ from asrcrf.data.htk.parameters import Parameters, read_parameters
 from asrcrf.data.lexicon import Lexicon
 from asrcrf.data.recordings import Recordings
 from asrcrf.data.shards import FeatureStream
-from asrcrf.errors import InputError
+from asrcrf.errors import InputError, blaming
 from asrcrf.features.corpus import Intake, extract_all
 from asrcrf.features.front_end import FrontEnd
 from asrcrf.features.htk_config import converted, extraction_of, qualifiers_of, unreproducible
@@ -84,10 +84,8 @@ def copy_feats_from_htk(
 
     def entries() -> Iterator[tuple[str, np.ndarray]]:
         for key, stored in zip(files, _read_alike(files.values()), strict=True):
-            try:
+            with blaming(files[key].path):
                 yield key, converted(stored, config, target or stored.kind.content)
-            except InputError as error:
-                raise InputError(f"{files[key].path}: {error}") from None
 
     return FeatureStream(entries())
 

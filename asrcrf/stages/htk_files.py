@@ -12,7 +12,7 @@ from asrcrf.data.htk.listings import file_name
 from asrcrf.data.htk.parameters import TICKS_A_SECOND, ByteOrder, Parameters, encode_parameters
 from asrcrf.data.shards import FeatureStream
 from asrcrf.data.transcripts import Transcripts
-from asrcrf.errors import InputError
+from asrcrf.errors import blaming
 from asrcrf.features.front_end import FrontEnd
 from asrcrf.options import Option
 from asrcrf.stages.artifacts import Codec
@@ -95,10 +95,8 @@ def copy_feats_to_htk(
             period = period or round(
                 FrontEnd.from_settings(feats.settings).frame_shift * TICKS_A_SECOND
             )
-            try:
+            with blaming(f"utterance {key}"):
                 content = encode_parameters(Parameters(frames, wanted, period), byte_order)
-            except InputError as error:
-                raise InputError(f"utterance {key}: {error}") from None
             yield file_name(key, f".{output_ext}"), content
 
     return HtkFiles(files())

@@ -14,7 +14,7 @@ from asrcrf.data.archives import read_entries
 from asrcrf.data.kaldi_tokens import TokenWriter, open_tokens
 from asrcrf.data.matrices import read_matrix
 from asrcrf.data.tables import read_lines, write_lines
-from asrcrf.errors import InputError, unknown
+from asrcrf.errors import InputError, blaming, unknown
 from asrcrf.features.corpus import Intake
 from asrcrf.features.extraction import Extraction
 from asrcrf.features.front_end import FrontEnd
@@ -118,10 +118,8 @@ def _read_extraction(config: Path) -> MelOptions:
     if not config.is_file():
         raise InputError(f"there is no file {config}")
     options = _read_options(config, kinds[0], ignored=Intake)
-    try:
+    with blaming(config):
         return replace(options, sample_frequency=options.sample_frequency or _KALDI_RATE)
-    except InputError as error:
-        raise InputError(f"{config}: {error}") from None
 
 
 def _read_options(path: Path, make: Callable[..., Made], ignored: type | None = None) -> Made:

@@ -5,42 +5,33 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from asrcrf.parallel import runs_of, sum_in_order
+from asrcrf.parallel import sum_in_order
 from asrcrf.search.chain import ScoreOverflowError
 from asrcrf.training.chain.likelihood import Batch, Likelihood, labelled_batches
 from asrcrf.training.optimisers import Point
-from asrcrf.training.optimisers.adam import Adam
+from asrcrf.training.optimisers.adam import adam_epochs
 
 _TRIAL_SEQUENCES, _ADAM_SEQUENCES = 200, 2
 _RATES = 4.0 ** np.arange(0, -40, -1)
 
 
 def adam_iterates(
-    likelihood: Likelihood, weights: np.ndarray, rate: float, seed: int | None
+    likelihood: Likelihood, start: np.ndarray, rate: float, seed: int | None
 ) -> Iterator[Point]:
-    """Yield the averaged weights after each epoch. To spare a second pass, their loss and gradient
-    are the sums over the epoch's steps.
-    """
-    pieces, random = likelihood.sequences.batches(1), np.random.default_rng(seed)
-    examples, adam = (
-        labelled_batches(likelihood.structure, likelihood.truth, pieces),
-        Adam(weights, rate),
-    )
+    pieces = likelihood.sequences.batches(1)
+    examples = labelled_batches(likelihood.structure, likelihood.truth, pieces)
     l2 = likelihood.l2 / len(examples)
 
-    def measure(number: int) -> tuple[float, np.ndarray]:
-        gradient = 2 * l2 * adam.weights
-        loss = likelihood.add_gradient(adam.weights, examples[number], gradient)
-        return loss + l2 * float(adam.weights @ adam.weights), gradient
+    def share(weights: np.ndarray, numbers: Sequence[int]) -> tuple[float, np.ndarray]:
+        def one(number: int) -> tuple[float, np.ndarray]:
+            gradient = 2 * l2 * weights
+            loss = likelihood.add_gradient(weights, examples[number], gradient)
+            return loss + l2 * float(weights @ weights), gradient
 
-    yield Point(weights, *likelihood(weights))
-    while True:
-        total, gradients = 0.0, np.zeros_like(weights)
-        for numbers in runs_of(_ADAM_SEQUENCES, random.permutation(len(examples)).tolist()):
-            loss, gradient = sum_in_order(measure, numbers)
-            adam.step(gradient)
-            total, gradients = total + loss, gradients + gradient
-        yield Point(adam.average.copy(), total, gradients)
+        return sum_in_order(one, numbers)
+
+    first = Point(start, *likelihood(start))
+    return adam_epochs(share, first, len(examples), _ADAM_SEQUENCES, rate, seed)
 
 
 def stochastic_iterates(

@@ -3,7 +3,6 @@
 import logging
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any, NamedTuple, Self, TypeVar
@@ -12,7 +11,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from asrcrf.data.stored import read_stored, write_stored
-from asrcrf.errors import InputError, unknown
+from asrcrf.errors import InputError, blaming, unknown
 from asrcrf.models.cliques import Cliques, Template, Templates, Unrolled, read_cliques
 from asrcrf.parallel import map_in_order
 from asrcrf.search.factors.inference import LARGEST_SCORE, FactorGraph
@@ -76,7 +75,7 @@ class GraphEstimator(Settings, ABC):
         start, examples = np.zeros(len(templates)), []
         random = np.random.default_rng(self.random_state)
         for number, (each, labelling) in enumerate(zip(cliques, labellings, strict=True)):
-            with _blaming(number):
+            with blaming(f"example {number}"):
                 graph = templates.unroll(each)
                 examples.append(Example(graph, observed_states(graph, labelling, classes)))
                 if any(design.forbidden.values()):  # Impossible labels are refused here.
@@ -202,7 +201,7 @@ class GraphEstimator(Settings, ABC):
             raise InputError(unknown("template", str(strange[0]), design.templates))
         labelled = [kind for kind in design.kinds if kind not in design.latent]
         for number, (x, labels) in enumerate(zip(*_paired(X, y), strict=True)):
-            with _blaming(number):
+            with blaming(f"example {number}"):
                 yield (
                     self._read(x, design.templates),
                     read_labels(self._by_kind(x, labels), labelled),
@@ -226,7 +225,7 @@ class GraphEstimator(Settings, ABC):
     ) -> list[Result]:
         def one(numbered: tuple[int, Any]) -> tuple[bool, Result]:
             number, x = numbered
-            with _blaming(number):
+            with blaming(f"example {number}"):
                 found, result = method(x, *self._unroll(x))
             return found.converged, result
 
@@ -271,14 +270,6 @@ def _paired(X: Any, y: Any) -> tuple[Sequence[Any], Sequence[Any]]:
     if len(X) != len(y) or not len(X):
         raise InputError(f"X has {len(X)} examples and y has {len(y)}; give both one or more each")
     return X, y
-
-
-@contextmanager
-def _blaming(number: int) -> Iterator[None]:
-    try:
-        yield
-    except InputError as error:
-        raise InputError(f"example {number}: {error}") from None
 
 
 def _warn_of_unconverged(count: int, total: int) -> None:

@@ -1,4 +1,4 @@
-"""The loss of a CRF made of clique templates, and two ways to lower it besides the usual ones.
+"""The loss of a CRF made of clique templates, and generalised EM on it.
 
 loss = sum over examples of (log Z - log Z with the labels fixed) + l2 * |w|^2
 """
@@ -9,10 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from asrcrf.models.cliques import Templates, Unrolled
-from asrcrf.parallel import runs_of, sum_in_order
+from asrcrf.parallel import sum_in_order
 from asrcrf.search.factors.propagation import HIDDEN, Propagation, Sweeps
 from asrcrf.training.optimisers import Point, Stopping, lbfgs
-from asrcrf.training.optimisers.adam import Adam
 
 _MAXIMISING = Stopping(max_iterations=5)
 
@@ -102,18 +101,3 @@ def em_iterates(loss: Likelihood, weights: np.ndarray) -> Iterator[Point]:
         bound = loss.bound_at(weights)
         yield Point(weights, *bound(weights))
         weights = lbfgs(bound, weights, _MAXIMISING).weights
-
-
-def adam_iterates(
-    loss: Likelihood, start: np.ndarray, rate: float, batch_size: int, random: np.random.Generator
-) -> Iterator[Point]:
-    """The averaged weights after each epoch, with the loss and gradient summed along the way."""
-    adam = Adam(start, rate)
-    yield Point(start, *loss(start))
-    while True:
-        total, summed = 0.0, np.zeros(len(start))
-        for batch in runs_of(batch_size, random.permutation(len(loss)).tolist()):
-            value, gradient = loss(adam.weights, batch)
-            adam.step(gradient)
-            total, summed = total + value, summed + gradient
-        yield Point(adam.average.copy(), total, summed)

@@ -8,8 +8,9 @@ import numpy as np
 
 from asrcrf.errors import InputError
 from asrcrf.search.factors.propagation import Schedule, Sweeps
-from asrcrf.training.factors.likelihood import Likelihood, adam_iterates, em_iterates
-from asrcrf.training.optimisers import Minimum, Stopping, conjugate_gradient, descend, lbfgs
+from asrcrf.training.factors.likelihood import Likelihood, em_iterates
+from asrcrf.training.optimisers import Minimum, Point, Stopping, conjugate_gradient, descend, lbfgs
+from asrcrf.training.optimisers.adam import adam_epochs
 from asrcrf.training.parameters import Parameters
 
 Optimizer = Literal["lbfgs", "cg", "adam", "em"]
@@ -60,6 +61,8 @@ class Settings(Parameters):
             case "em":
                 return descend(em_iterates(loss, start), stopping)
             case "adam":
-                random = np.random.default_rng(self.random_state)
-                epochs = adam_iterates(loss, start, self.learning_rate, self.batch_size, random)
+                first, rate = Point(start, *loss(start)), self.learning_rate
+                epochs = adam_epochs(
+                    loss, first, len(loss), self.batch_size, rate, self.random_state
+                )
                 return descend(epochs, stopping)

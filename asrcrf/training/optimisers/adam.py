@@ -1,10 +1,13 @@
 """Adam, a stochastic minimiser, with a running average of its weights."""
 
 import math
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
 from asrcrf.compiled import vector_kernel
+from asrcrf.parallel import runs_of
+from asrcrf.training.optimisers.descent import Point
 
 _MOMENTUM, _SQUARE_MOMENTUM = 0.9, 0.999
 _DAMPING = 0.01  # Gradients are counts of frames, so a weight that hardly any touch stays put.
@@ -27,6 +30,29 @@ class Adam:
             )
         self._steps += 1
         _step(self.weights, self.average, self._moments, gradient, self._rate, int(self._steps))
+
+
+def adam_epochs(
+    share: Callable[[np.ndarray, Sequence[int]], tuple[float, np.ndarray]],
+    start: Point,
+    examples: int,
+    batch_size: int,
+    rate: float,
+    seed: int | None,
+) -> Iterator[Point]:
+    """The averaged weights after each epoch. `share` gives some examples' part of the objective.
+
+    To spare a second pass, an epoch's loss and gradient are the sums over its steps.
+    """
+    adam, random = Adam(start.weights, rate), np.random.default_rng(seed)
+    yield start
+    while True:
+        total, gradients = 0.0, np.zeros_like(adam.weights)
+        for numbers in runs_of(batch_size, random.permutation(examples).tolist()):
+            loss, gradient = share(adam.weights, numbers)
+            adam.step(gradient)
+            total, gradients = total + loss, gradients + gradient
+        yield Point(adam.average.copy(), total, gradients)
 
 
 @vector_kernel
