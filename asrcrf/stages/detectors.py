@@ -18,9 +18,10 @@ from asrcrf.features.corpus import Intake, extract_all
 from asrcrf.features.front_end import FrontEnd
 from asrcrf.models.detectors import Detectors, Form
 from asrcrf.options import Option
-from asrcrf.parallel import map_in_order
+from asrcrf.parallel import map_shards
 from asrcrf.progress import track
 from asrcrf.recognition.saved import load_detectors, save_detectors
+from asrcrf.spool import Lookup
 from asrcrf.stages.artifacts import Codec
 from asrcrf.stages.fitting import require_features, require_versions
 from asrcrf.stages.text_codecs import Listing
@@ -112,12 +113,12 @@ def apply_detectors(detectors: Detectors, feats: Features, *, outputs: Outputs) 
     """
     require_features(detectors.front_end, detectors.dimension, feats)
 
-    def detect(frames: np.ndarray) -> np.ndarray:
-        return detectors.outputs(frames, outputs.form, whole=not outputs.parts)
+    def detect(keys: Sequence[str]) -> list[np.ndarray]:
+        return [detectors.outputs(feats[key], outputs.form, not outputs.parts) for key in keys]
 
     def entries() -> Iterator[tuple[str, np.ndarray]]:
-        found = track(map_in_order(detect, feats.values()), "detecting", len(feats))
-        yield from zip(feats, found, strict=True)
+        found = chain.from_iterable(map_shards(detect, feats.shards))
+        yield from zip(feats, track(found, "detecting", len(feats)), strict=True)
 
     names = detector_columns(detectors, outputs=outputs).lines
     settings = FrontEnd(None).to_settings() | {"columns": names}
@@ -141,10 +142,10 @@ def detector_columns(detectors: Detectors, *, outputs: Outputs) -> Listing:
 
 def _targets(
     marks: Ctm, fine_marks: Ctm | None, feats: Features
-) -> tuple[dict[str, Segments], dict[str, Segments]]:
+) -> tuple[Mapping[str, Segments], Mapping[str, Segments]]:
     segments = segments_of(marks, feats)
     fine = segments if fine_marks is None else segments_of(fine_marks, feats)
-    return {key: each for key, each in segments.items() if key in fine}, fine
+    return Lookup(dict.fromkeys(key for key in segments if key in fine), segments.__getitem__), fine
 
 
 def _accuracy_lines(accuracies: Mapping[str, float]) -> list[str]:

@@ -10,6 +10,7 @@ from asrcrf.data.lexicon import Lexicon
 from asrcrf.data.shards import Features
 from asrcrf.data.transcripts import Transcripts
 from asrcrf.models.acoustic import AcousticModel
+from asrcrf.spool import Lookup
 from asrcrf.stages.acoustic import loss_examples
 from asrcrf.stages.detectors import OwnTable, ShippedTable
 from asrcrf.stages.fitting import require_same_utterances
@@ -44,13 +45,14 @@ def train_neural(
     require_same_utterances(data, feats)
     marked = segments_of(marks, feats)
     phones = {*phones_in(marked.values()), *(lexicon.phones if lexicon else ())}
-    marks = Ctm({key: marks[key] for key in marked})
+    usable = Lookup(marked, marks.__getitem__)
     trainer = NeuralTrainer(
-        with_phones_of(like, phones), marks, feats, table, shape, augmentation, schedule
+        with_phones_of(like, phones), usable, feats, table, shape, augmentation, schedule
     )
     transitions = np.zeros(len(trainer.hmms.transitions))
     start = crf_model(trainer.hmms, trainer.untrained, transitions, trainer.bigram, like)
     # Transcripts that are phones hold their own silences.
     pronouncing = start if lexicon else replace(start, silence_probability=0.0)
     examples = loss_examples(pronouncing, trainer.loss, data, feats, lexicon)
-    return replace(start, scorer=trainer.fit([each for each in examples if each.id in marked]))
+    is_marked = [key in marked for key in examples.ids]
+    return replace(start, scorer=trainer.fit(examples.at(np.flatnonzero(is_marked))))

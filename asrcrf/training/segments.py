@@ -1,6 +1,6 @@
 """From time marks in seconds to a label for each frame."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,6 +10,7 @@ from asrcrf.data.shards import Features
 from asrcrf.data.tables import itemize
 from asrcrf.errors import InputError
 from asrcrf.features.front_end import FrontEnd
+from asrcrf.spool import spooled
 from asrcrf.training.examples import report_left_out
 
 _MOST_UNMARKED = 0.05  # Seconds of gap or overlap between two marks.
@@ -42,7 +43,7 @@ class Segments:
         return Segments(self.phones, spare + needed)
 
 
-def segments_of(marks: Ctm, feats: Features, least_frames: int = 0) -> dict[str, Segments]:
+def segments_of(marks: Ctm, feats: Features, least_frames: int = 0) -> Mapping[str, Segments]:
     """The segments of each utterance of `feats`, where each phone has `least_frames` or more.
 
     Utterances with no marks or too few frames are left out and listed, if they are few.
@@ -51,20 +52,24 @@ def segments_of(marks: Ctm, feats: Features, least_frames: int = 0) -> dict[str,
     shift = front_end.frame_shift
     is_timed = front_end.extraction is not None and not _counts_frames(marks, front_end)
     delay = front_end.frame_delay if is_timed else 0.0
-    segments, left_out, misfits = {}, [], []
-    for key in feats:
-        tokens, frames = marks.get(key, ()), feats.lengths[key]
-        if not tokens:
-            left_out.append(f"{key}: it has no time marks")
-        elif misfit := _misfit(tokens, frames, shift):
-            misfits.append(f"{key}: {misfit}")
-        elif frames < least_frames * len(tokens):
-            left_out.append(f"{key}: {frames} frames are too few for {len(tokens)} phones")
-        else:
-            starts = np.rint([(token.start - delay) / shift for token in tokens[1:]])
-            edges = np.array([0, *starts.clip(0, frames), frames], np.int64)
-            phones = tuple(token.label for token in tokens)
-            segments[key] = Segments(phones, edges).at_least(least_frames)
+    kept, left_out, misfits = [], [], []
+
+    def found() -> Iterator[Segments]:
+        for key in feats:
+            tokens, frames = marks.get(key, ()), feats.lengths[key]
+            if not tokens:
+                left_out.append(f"{key}: it has no time marks")
+            elif misfit := _misfit(tokens, frames, shift):
+                misfits.append(f"{key}: {misfit}")
+            elif frames < least_frames * len(tokens):
+                left_out.append(f"{key}: {frames} frames are too few for {len(tokens)} phones")
+            else:
+                starts = np.rint([(token.start - delay) / shift for token in tokens[1:]])
+                edges = np.array([0, *starts.clip(0, frames), frames], np.int64)
+                kept.append(key)
+                yield Segments(tuple(token.label for token in tokens), edges).at_least(least_frames)
+
+    segments = spooled(kept, found())  # It reads `kept` once that is full.
     if misfits:
         heading = (
             "the time marks do not cover the frames; make both from the same audio, mark "
@@ -81,9 +86,13 @@ def phones_in(segments: Iterable[Segments]) -> tuple[str, ...]:
 
 def _counts_frames(marks: Ctm, front_end: FrontEnd) -> bool:
     """Aligners write frame numbers times their shift. Only true times include a frame's delay."""
-    starts = np.array([token.start for tokens in marks.values() for token in tokens])
+
+    def is_on_grid(tokens: Sequence[Token], shift: float) -> bool:
+        starts = np.array([token.start for token in tokens])
+        return bool(np.all(abs(starts - np.rint(starts / shift) * shift) <= _CTM_ROUNDING))
+
     return any(
-        np.allclose(starts, np.rint(starts / shift) * shift, rtol=0, atol=_CTM_ROUNDING)
+        all(is_on_grid(tokens, shift) for tokens in marks.values())
         for shift in (_USUAL_SHIFT, FrontEnd(front_end.extraction).frame_shift)
     )
 

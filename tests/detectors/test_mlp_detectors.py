@@ -11,7 +11,7 @@ from asrcrf.cli import main
 from asrcrf.data.shards import FeatureStream, write_features
 from asrcrf.errors import InputError
 from asrcrf.features.front_end import FrontEnd
-from asrcrf.features.options import PlpOptions
+from asrcrf.features.options import MfccOptions, PlpOptions
 from asrcrf.models.detectors import Detector
 from asrcrf.parallel import threads
 from asrcrf.recognition.saved import load_detectors, save_detectors
@@ -115,8 +115,11 @@ def test_a_phone_missing_from_the_table_stops_training(train, small):
 def test_other_features_of_the_same_width_are_refused(detectors, dev, tmp_path):
     settings = FrontEnd(PlpOptions(sample_frequency=16000, num_ceps=3)).to_settings()
     other = write_features(tmp_path, FeatureStream(dev.feats.items(), settings))
+    on_mfcc = replace(
+        detectors, front_end=FrontEnd(MfccOptions(sample_frequency=16000, num_ceps=3))
+    )
     with pytest.raises(InputError, match="different front ends"):
-        score_detectors(detectors, dev.marks, other)
+        score_detectors(on_mfcc, dev.marks, other)
 
 
 def test_commands_export_archives_and_numpy_files_with_column_names(

@@ -7,6 +7,7 @@ import pytest
 import torch
 
 from asrcrf import devices, parallel, tensors
+from tests.commands import asrcrf  # noqa: F401
 from tests.detectors.conftest import dev, table, train  # noqa: F401
 from tests.gpu.stand_in import DEVICE, StandIn
 

@@ -6,10 +6,9 @@ import pytest
 import torch
 
 from asrcrf.data.tables import write_table
-from tests.commands import asrcrf  # noqa: F401
 
 STAGES = """stages:
-  hmm: {op: train-hmm, in: {data: ./text, feats: FEATS}, with: {states: 1, gaussians: 9, rounds: 2}}
+  hmm: {op: train-hmm, in: {data: ./text, feats: FEATS}, with: {states: 1, gaussians: 9, rounds: 3}}
   tuned: {op: tune, in: {model: hmm, data: ./text, feats: FEATS}}
   heard: {op: decode, in: {recognizer: tuned, feats: FEATS}}
 """

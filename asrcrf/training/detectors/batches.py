@@ -1,13 +1,21 @@
-"""Random batches of stacked frames, varied so that a little speech goes further."""
+"""Random batches of stacked frames, varied so that a little speech goes further.
+
+Whatever has an entry for each frame lies in a memory-mapped scratch file.
+"""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+import shutil
+import weakref
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
+from numpy.typing import DTypeLike
 
+from asrcrf.spool import scratch_folder
 from asrcrf.training.detectors.settings import DetectorSettings
 
 _PART_FRAMES = 512  # Smaller products waste the processor.
+_BLOCK_FRAMES = 1 << 13
 
 
 class TrainingFrames:
@@ -24,11 +32,10 @@ class TrainingFrames:
         spread: np.ndarray,
         settings: DetectorSettings,
     ) -> None:
-        self._labels = np.concatenate(list(labels.values()))
-        self._frames = np.concatenate([version[key] for version in versions for key in labels])
-        self._frames -= centre
-        self._frames /= spread
-        self._bounds = np.cumsum([0, *map(len, labels.values())])
+        self._labels = _on_disk(labels.values(), np.int32)
+        standard = ((version[key] - centre) / spread for version in versions for key in labels)
+        self._frames = _on_disk(standard, np.float32).reshape(-1, len(centre))
+        self._bounds = np.cumsum([0, *(len(versions[0][key]) for key in labels)])
         self._versions, self._settings = len(versions), settings
         self.width = len(settings.offsets) * len(centre)
 
@@ -53,13 +60,34 @@ def shuffled_parts(
     frames: int, size: int, random: np.random.Generator
 ) -> Iterator[list[tuple[np.ndarray, int]]]:
     """Endless batches of `size` frame numbers, each in parts that have seeds of their own."""
-    order, place = np.empty(frames, np.int64), 0
+    place = 0
     while True:
         runs, missing = [], size
         while missing:
             if place == 0:
-                order[:] = random.permutation(frames)
+                order = _permutation(frames, random)
             runs.append(run := order[place : place + missing].copy())
             missing, place = missing - len(run), (place + len(run)) % frames
         parts = np.array_split(np.concatenate(runs), math.ceil(size / _PART_FRAMES))
         yield list(zip(parts, random.integers(1 << 62, size=len(parts)), strict=True))
+
+
+def _permutation(size: int, random: np.random.Generator) -> np.ndarray:
+    starts = range(0, size, _BLOCK_FRAMES)
+    order = _on_disk((np.arange(at, min(at + _BLOCK_FRAMES, size)) for at in starts), np.int64)
+    random.shuffle(order)
+    return order
+
+
+def _on_disk(arrays: Iterable[np.ndarray], dtype: DTypeLike) -> np.ndarray:
+    """`arrays`, flat and end to end. Writing them through the map would crash on a full disk."""
+    path = scratch_folder() / "array"
+    try:
+        with path.open("wb") as file:
+            file.writelines(np.ascontiguousarray(array, dtype).data for array in arrays)
+        mapped = np.memmap(path, dtype)
+    except BaseException:
+        shutil.rmtree(path.parent)
+        raise
+    weakref.finalize(mapped, shutil.rmtree, path.parent, ignore_errors=True)
+    return np.asarray(mapped)

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import reduce
+from itertools import islice
 from operator import add
 
 import numpy as np
@@ -12,12 +13,14 @@ from asrcrf.data.shards import Features
 from asrcrf.features.front_end import FrontEnd
 from asrcrf.features.steps import Moments
 from asrcrf.models.detectors import Affine, Detector, Detectors
-from asrcrf.parallel import sum_in_order
+from asrcrf.parallel import runs_of, sum_in_order, sum_shards
+from asrcrf.spool import Lookup
 from asrcrf.training.detectors.batches import TrainingFrames
 from asrcrf.training.detectors.settings import DetectorSettings
 from asrcrf.training.segments import Segments, phones_in
 
 _SAMPLE_FRAMES = 50_000
+_PIECE_UTTERANCES = 16
 
 
 def fit_detectors(
@@ -38,11 +41,13 @@ def fit_detectors(
 
     # A frame's label pairs a part of a phone with a sound.
     own, sound = np.divmod(np.arange(len(phones) * parts * len(sounds)), len(sounds))
-    labels = {
-        key: each.labels(_numbered(phones), parts) * len(sounds)
-        + fine[key].labels(_numbered(sounds))
-        for key, each in segments.items()
-    }
+    labels = Lookup(
+        segments,
+        lambda key: (
+            segments[key].labels(_numbered(phones), parts) * len(sounds)
+            + fine[key].labels(_numbered(sounds))
+        ),
+    )
     moments = reduce(add, (Moments.of(feats[key]) for key in segments))
     centre, spread = moments.mean.astype(np.float32), np.sqrt(moments.variance).astype(np.float32)
     frames = TrainingFrames([feats, *perturbed], labels, centre, spread, settings)
@@ -71,7 +76,7 @@ def fit_detectors(
 def sample(segments: Mapping[str, Segments]) -> dict[str, Segments]:
     """Evenly spaced utterances, enough for a covariance or an accuracy."""
     frames = sum(int(each.edges[-1]) for each in segments.values())
-    return dict(list(segments.items())[:: max(1, frames // _SAMPLE_FRAMES)])
+    return dict(islice(segments.items(), 0, None, max(1, frames // _SAMPLE_FRAMES)))
 
 
 def frame_accuracies(
@@ -96,7 +101,8 @@ def frame_accuracies(
         truth = np.column_stack([attributes[fine[key].labels(_numbered(sounds))], said])
         return (np.column_stack(guesses) == truth).sum(axis=0), len(truth)
 
-    right, frames = sum_in_order(count, segments)
+    pieces = runs_of(_PIECE_UTTERANCES, list(segments))
+    right, frames = sum_shards(lambda keys: sum_in_order(count, keys), pieces)
     return {member.name: float(n / frames) for member, n in zip(members, right, strict=True)}
 
 

@@ -23,7 +23,7 @@ log = logging.getLogger(__name__)
 
 _LEAST_STEPS = 200  # However little speech there is, fewer steps leave the weights random.
 _WARM_UP = 0.05
-_REPORTS = 10
+_REPORTS, _CURVE_POINTS = 10, 2000
 
 
 class Bank:
@@ -110,8 +110,8 @@ def train_banks(
         ):
             for step in epochs[epoch].tolist():
                 take_step(step)
-    for step, loss in enumerate(losses, 1):
-        curves.record("loss a frame", loss, "batch", step)
+    for run in np.array_split(np.arange(steps), min(steps, _CURVE_POINTS)):
+        curves.record("loss a frame", losses[run].mean(), "batch", run[-1] + 1)
     for number, stretch in enumerate(np.array_split(losses, _REPORTS), 1):
         log.info("%d%% of %d steps: loss %.4f", 100 * number // _REPORTS, steps, stretch.mean())
 

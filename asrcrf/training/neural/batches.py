@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from asrcrf.training.examples import Example, fewest_frames
+from asrcrf.training.examples import Example, Examples, fewest_frames
 from asrcrf.training.neural.augmentation import Augmenter
 
 PARTS = 3  # Equal stretches of a phone, each a target of the side task.
@@ -61,11 +61,11 @@ class Runs(NamedTuple):
 
 
 def shuffled_batches(
-    examples: Sequence[Example], batch_frames: int, random: np.random.Generator
-) -> list[list[Example]]:
+    examples: Examples, batch_frames: int, random: np.random.Generator
+) -> list[Examples]:
     """One epoch, in batches that all have about `batch_frames` frames, the last one too."""
     order = random.permutation(len(examples))
-    ends = np.cumsum([len(examples[place].frames) for place in order])
+    ends = np.cumsum(examples.lengths[order])
     bounds = np.linspace(0, ends[-1], max(1, round(ends[-1] / batch_frames)) + 1)[1:-1]
     batches = np.split(order, np.searchsorted(ends, bounds, side="right"))
-    return [[examples[place] for place in batch] for batch in batches if len(batch)]
+    return [examples.at(batch) for batch in batches if len(batch)]

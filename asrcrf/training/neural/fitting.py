@@ -2,13 +2,12 @@
 
 import logging
 import math
-from collections.abc import Sequence
 
 import numpy as np
 
 from asrcrf import curves
 from asrcrf.tensors import one_thread, placed, plain, precision
-from asrcrf.training.examples import Example, even_parts
+from asrcrf.training.examples import Examples, even_parts
 from asrcrf.training.neural.batches import shuffled_batches
 from asrcrf.training.neural.muon import Muon
 from asrcrf.training.neural.objective import Objective
@@ -24,7 +23,7 @@ _ADAM_SHARE = 0.6  # Of the learning rate.
 def fit_network(
     objective: Objective,
     start: dict[str, np.ndarray],
-    examples: Sequence[Example],
+    examples: Examples,
     epochs: int,
     random: np.random.Generator,
 ) -> dict[str, np.ndarray]:
@@ -38,7 +37,7 @@ def fit_network(
     muon = Muon([weights[name] for name in inner], schedule.weight_decay)
     adam = AdamW([weights[name] for name in outer], schedule.weight_decay)
 
-    def take_step(batch: Sequence[Example], done: float) -> np.ndarray:
+    def take_step(batch: Examples, done: float) -> np.ndarray:
         parts = even_parts(batch, math.ceil(schedule.batch_frames / _PART_FRAMES))
         seeds = random.integers(1 << 62, size=len(parts))
         copies = {

@@ -2,15 +2,16 @@
 
 import logging
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import reduce
+from itertools import chain
 from operator import add
 
 import numpy as np
 
 from asrcrf.data.attributes import PHONE_CLASS, AttributeTable
-from asrcrf.data.ctm import Ctm
+from asrcrf.data.ctm import Token
 from asrcrf.data.shards import Features
 from asrcrf.features.front_end import FrontEnd
 from asrcrf.features.steps import Moments
@@ -18,8 +19,9 @@ from asrcrf.models.detectors import Affine, Detector, Detectors
 from asrcrf.models.network import BANDS, Network, band_patches
 from asrcrf.models.neural import NeuralScorer
 from asrcrf.search.phone_bigram import estimate_bigram
+from asrcrf.spool import Lookup, spooled
 from asrcrf.training.detectors.fitting import with_klt
-from asrcrf.training.examples import Example
+from asrcrf.training.examples import Examples
 from asrcrf.training.neural.augmentation import Augmenter
 from asrcrf.training.neural.batches import PARTS, Runs, Timing
 from asrcrf.training.neural.settings import Augmentation, NetworkShape, NeuralSchedule
@@ -39,20 +41,22 @@ class NeuralTrainer:
     def __init__(
         self,
         phones: Sequence[str],
-        marks: Ctm,
+        marks: Mapping[str, Sequence[Token]],
         feats: Features,
         table: AttributeTable | None,
         shape: NetworkShape,
         augmentation: Augmentation,
         schedule: NeuralSchedule,
     ) -> None:
-        timings = _timings(marks, phones)
-        strings = [timing.phones for timing in timings.values()]
+        timings = spooled(marks, _timings(marks, phones))
+        strings = Lookup(timings, lambda key: timings[key].phones).values()
         self.hmms = paired_hmms(phones, strings, shape.pair_count)
         self.bigram = estimate_bigram(len(phones), strings)
         self.loss = SequenceLoss(self.hmms, schedule.beam)
         self._table, self._shape, self._schedule = table, shape, schedule
-        self._heads, self._targets = _side_tasks(phones, np.unique(np.concatenate(strings)), table)
+        self._heads, self._targets = _side_tasks(
+            phones, np.array(sorted(set(chain.from_iterable(strings)))), table
+        )
 
         self._front_end = FrontEnd.from_settings(feats.settings)
         moments = reduce(add, map(Moments.of, feats.values()))
@@ -68,13 +72,12 @@ class NeuralTrainer:
     def untrained(self) -> NeuralScorer:
         return self._scorer(self._start)
 
-    def fit(self, examples: Sequence[Example]) -> NeuralScorer:
+    def fit(self, examples: Examples) -> NeuralScorer:
         # Late, since these import torch.
         from asrcrf.training.neural.fitting import fit_network
         from asrcrf.training.neural.objective import Objective
 
-        frames = sum(len(example.frames) for example in examples)
-        hours = frames * self._front_end.frame_shift / 3600
+        hours = examples.total_frames * self._front_end.frame_shift / 3600
         size = sum(array.size for array in self._start.values())
         log.info("%.2f hours of speech, %d weights, %d columns", hours, size, self.hmms.columns)
         objective = Objective(
@@ -136,15 +139,13 @@ class NeuralTrainer:
         return NeuralScorer(detectors, affine("scores"))
 
 
-def _timings(marks: Ctm, phones: Sequence[str]) -> dict[str, Timing]:
+def _timings(marks: Mapping[str, Sequence[Token]], phones: Sequence[str]) -> Iterator[Timing]:
     numbers = {phone: number for number, phone in enumerate(phones)}
-    return {
-        key: Timing(
+    for tokens in marks.values():
+        yield Timing(
             np.array([numbers[token.label] for token in tokens]),
             np.array([*(token.start for token in tokens), tokens[-1].start + tokens[-1].duration]),
         )
-        for key, tokens in marks.items()
-    }
 
 
 def _side_tasks(
