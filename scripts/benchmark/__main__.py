@@ -17,10 +17,24 @@ from scripts.benchmark.table import print_part
 from scripts.benchmark.timing import Bench
 
 PARTS = (
+    "start_up",
     "features",
-    "commands",
+    "feature_commands",
+    "text",
+    "peak",
     "chain",
+    "chain_variants",
+    "factors",
+    "neural",
+    "pretrained",
+    "lattices",
+    "rescoring",
     "recipes",
+    "kaldi_models",
+    "transcribing",
+    "large_vocabulary",
+    "first_demo",
+    "scale",
 )
 
 

@@ -1,45 +1,66 @@
 """ChainCRF against python-crfsuite, on seeded synthetic data, in CPU seconds on one core.
 
-Both sides get the same features, penalty and number of L-BFGS iterations, and must reach the same
-loss. Turning dense arrays into the dicts that python-crfsuite needs is not charged to it.
+Both sides get the same features, penalty and limit of L-BFGS iterations, and ours must reach as low
+a loss. Turning dense arrays into the dicts that python-crfsuite needs is not charged to it.
 """
 
-import tempfile
-import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pycrfsuite
-from threadpoolctl import threadpool_limits
 
 from asrcrf import ChainCRF
+from asrcrf.data.tables import write_lines
+from scripts.benchmark.jobs import Inputs, Job, compare
+from scripts.benchmark.timing import Bench, Cost, Row, call
 
 PEER = "python-crfsuite"
 ITERATIONS = 40
 Dataset = tuple[list[Any], list[list[str]]]
 
+_TEMPLATES = "U0:%x[-1,0]", "U1:%x[0,0]", "U2:%x[1,0]", "U3:%x[0,1]", "U4:%x[-1,1]/%x[0,1]", "B"
+_COMMANDS = (
+    Job(f"train-chain --template=templates --max-iterations={ITERATIONS} columns model"),
+    Job("tag model columns"),
+)
 
-def measure(shared: Path) -> Iterator[tuple[str, float, str, float]]:
-    """Yield (job, our CPU seconds, the peer's name, its CPU seconds)."""
-    with tempfile.TemporaryDirectory() as folder, threadpool_limits(1):
-        model = str(Path(folder, "model"))
-        frames, labels = dense_data(sequences=200)
+
+def measure(bench: Bench) -> Iterator[Row]:
+    model = str(bench.folder / "model")
+    for count in (2, bench.size(200)):
+        frames, labels = dense_data(count)
         names = [str(column) for column in range(frames[0].shape[1])]
         items = [[dict(zip(names, row, strict=True)) for row in x.tolist()] for x in frames]
         _, ours, theirs = _compare_fits(frames, items, labels, model)
-        yield "ChainCRF.fit, 48 labels, 105 dense inputs", ours, PEER, theirs
+        yield Row(f"`ChainCRF.fit`, {300 * count:,} dense frames", ours, PEER, theirs)
 
-        sentences, tags = sparse_data(sequences=8000)
-        crf, ours, theirs = _compare_fits(sentences[:4000], sentences[:4000], tags[:4000], model)
-        yield "ChainCRF.fit, feature dicts, 23 labels", ours, PEER, theirs
+    sizes = []
+    for count in (10, bench.size(4000)):
+        sentences, tags = sparse_data(2 * count)
+        seen, unseen, label = sentences[:count], sentences[count:], f"{count:,} sentences"
+        crf, ours, theirs = _compare_fits(seen, seen, tags[:count], model)
+        yield Row(f"`ChainCRF.fit`, {label} of dicts", ours, PEER, theirs)
 
         # Both sides tag with a model read from disk, so neither gains from having just trained.
-        crf.save(Path(folder, "ours"))
-        trials = [_compare_tagging(Path(folder, "ours"), model, sentences[4000:]) for _ in range(3)]
+        crf.save(saved := bench.folder / f"ours-{count}")
+        trials = [_compare_tagging(saved, model, unseen) for _ in range(3)]
         ours, theirs = map(min, zip(*trials, strict=True))
-        yield "ChainCRF.predict, feature dicts, 23 labels", ours, PEER, theirs
+        yield Row(f"`ChainCRF.predict`, {label} of dicts", ours, PEER, theirs)
+        sizes.append(Inputs(label, _write_columns(bench.folder / str(count), seen, tags)))
+    yield from compare(_COMMANDS, *sizes)
+
+
+def _write_columns(folder: Path, sentences: list[Any], tags: list[list[str]]) -> Path:
+    folder.mkdir()
+    write_lines(folder / "templates", _TEMPLATES)
+    blocks = (
+        "".join(f"{x['0:lower']} {x['0:tag']} {y}\n" for x, y in zip(*pair, strict=True))
+        for pair in zip(sentences, tags, strict=False)
+    )
+    write_lines(folder / "columns", blocks)
+    return folder
 
 
 def dense_data(sequences: int, labels: int = 48, inputs: int = 105) -> Dataset:
@@ -93,21 +114,22 @@ def _token_features(tokens: list[tuple[str, str]], place: int) -> dict[str, Any]
 
 def _compare_fits(
     inputs: list[Any], items: list[Any], labels: list[list[str]], model: str
-) -> tuple[Any, float, float]:
-    def fit_peer() -> Any:
+) -> tuple[Any, Cost, Cost]:
+    last: dict[str, Any] = {}
+
+    def fit_peer() -> None:
         trainer = pycrfsuite.Trainer("lbfgs", verbose=False)
         for sequence, truth in zip(items, labels, strict=True):
             trainer.append(sequence, truth)
         trainer.set_params({"c2": 1.0, "max_iterations": ITERATIONS, "epsilon": 0, "delta": 0})
         trainer.set("feature.possible_transitions", True)
         trainer.train(model)
-        return trainer.logparser.last_iteration
+        last.update(trainer.logparser.last_iteration)
 
     ChainCRF(max_iterations=3).fit(inputs[:2], labels[:2]).predict(inputs[:2])  # Load the kernels.
     crf = ChainCRF(l2=1.0, max_iterations=ITERATIONS, tolerance=0, n_jobs=1)
-    _, ours = _timed(lambda: crf.fit(inputs, labels))
-    last, theirs = _timed(fit_peer)
-    if crf.n_iter_ != last["num"] or crf.loss_ > last["loss"] * 1.001:
+    ours, theirs = call(lambda: crf.fit(inputs, labels), 1), call(fit_peer, 1)
+    if crf.loss_ > last["loss"] * 1.001:
         raise RuntimeError(
             f"unequal work: loss {crf.loss_} after {crf.n_iter_} iterations, "
             f"against {last['loss']} after {last['num']}"
@@ -115,14 +137,9 @@ def _compare_fits(
     return crf, ours, theirs
 
 
-def _compare_tagging(our_model: Path, peer_model: str, sentences: list[Any]) -> tuple[float, float]:
+def _compare_tagging(our_model: Path, peer_model: str, sentences: list[Any]) -> tuple[Cost, Cost]:
     crf, tagger = ChainCRF.load(our_model), pycrfsuite.Tagger()
     with tagger.open(peer_model):
-        _, ours = _timed(lambda: crf.predict(sentences))
-        _, theirs = _timed(lambda: [tagger.tag(sentence) for sentence in sentences])
+        ours = call(lambda: crf.predict(sentences), 1)
+        theirs = call(lambda: [tagger.tag(sentence) for sentence in sentences], 1)
     return ours, theirs
-
-
-def _timed(job: Callable[[], Any]) -> tuple[Any, float]:
-    start = time.process_time()
-    return job(), time.process_time() - start

@@ -1,7 +1,6 @@
 """The latent-dynamic and kernel chains, and ReliefF, on seeded synthetic data on one core."""
 
 from collections.abc import Iterator
-from pathlib import Path
 
 import numpy as np
 import pycrfsuite
@@ -10,12 +9,12 @@ from skrebate import ReliefF
 
 from asrcrf import ChainCRF, KernelCRF, LatentCRF, relief_scores
 from scripts.benchmark.chain import dense_data
-from scripts.benchmark.timing import Row, least_cpu
+from scripts.benchmark.timing import Bench, Row, call
 
 CENTRES, ITERATIONS = 200, 20
 
 
-def measure(shared: Path) -> Iterator[Row]:
+def measure(bench: Bench) -> Iterator[Row]:
     X, y = dense_data(sequences=10, labels=20, inputs=39)
     kernel = KernelCRF(centres=CENTRES, placement="frames", max_iterations=ITERATIONS)
 
@@ -30,8 +29,8 @@ def measure(shared: Path) -> Iterator[Row]:
             trainer.append([dict(zip(names, row, strict=True)) for row in rows], labels)
         trainer.train("")
 
-    ours, theirs = least_cpu(lambda: kernel.fit(X, y)), least_cpu(peer_kernel, 1)
-    yield f"KernelCRF.fit, {CENTRES} centres", ours, "Nystroem and python-crfsuite", theirs
+    ours, theirs = call(lambda: kernel.fit(X, y)), call(peer_kernel, 1)
+    yield Row(f"`KernelCRF.fit`, {CENTRES} centres", ours, "Nystroem, python-crfsuite", theirs)
 
     # The baseline has as many states and iterations, but is told the state of each frame.
     latent, plain = (
@@ -39,10 +38,10 @@ def measure(shared: Path) -> Iterator[Row]:
         ChainCRF(max_iterations=ITERATIONS * 5 // 4),
     )
     states = [[(label, t % 3) for t, label in enumerate(labels)] for labels in y]
-    ours, theirs = least_cpu(lambda: latent.fit(X, y)), least_cpu(lambda: plain.fit(X, states))
-    yield "LatentCRF.fit, 20 labels of 3 states", ours, "ChainCRF, 60 labels", theirs
+    ours, theirs = call(lambda: latent.fit(X, y)), call(lambda: plain.fit(X, states))
+    yield Row("`LatentCRF.fit`, 20 labels of 3 states", ours, "`ChainCRF`, 60 labels", theirs)
 
     frames, labels = np.concatenate(X)[::3], np.unique(y, return_inverse=True)[1].ravel()[::3] % 5
-    ours = least_cpu(lambda: relief_scores(frames[:, None], labels[:, None]))
-    theirs = least_cpu(lambda: ReliefF(n_neighbors=10).fit(frames, labels), 1)
-    yield "ReliefF, 1,000 frames, 39 inputs, 5 labels", ours, "skrebate", theirs
+    ours = call(lambda: relief_scores(frames[:, None], labels[:, None]))
+    theirs = call(lambda: ReliefF(n_neighbors=10).fit(frames, labels), 1)
+    yield Row("`relief_scores`, 1,000 frames", ours, "skrebate", theirs)

@@ -1,26 +1,53 @@
-"""One sweep of belief propagation over a binary grid, beside NumPy written for grids alone."""
+"""A sweep of belief propagation beside NumPy written for grids alone, and the variants' growth."""
 
 from collections.abc import Iterator
 from functools import partial
-from pathlib import Path
+from typing import Any
 
 import numpy as np
 
+import asrcrf
 from asrcrf.search.factors.layout import Group, Layout
 from asrcrf.search.factors.propagation import Propagation, Sweeps
-from scripts.benchmark.timing import Row, least_cpu
+from scripts.benchmark.timing import Bench, Cost, Row, call
 
 _LINK = np.array([[0.7, 0.0], [0.1, 0.6]])
 
 
-def measure(shared: Path) -> Iterator[Row]:
-    for columns in (1000, 4000):
+def measure(bench: Bench) -> Iterator[Row]:
+    for columns in (10, bench.size(1000), bench.size(10_000)):
         own = np.random.default_rng(0).normal(size=(2, 257, columns))
-        plain = least_cpu(partial(_numpy_sweep, own, np.zeros((4, *own.shape))))
+        plain = call(partial(_numpy_sweep, own, np.zeros((4, *own.shape))))
         messages = _grid(own)
         for sweeps in Sweeps("flooding", max_sweeps=1), Sweeps("tree", max_sweeps=1):
-            job = f"a sweep of belief propagation, {sweeps.schedule}, 257 x {columns:,} grid"
-            yield job, least_cpu(partial(messages.run, sweeps, True)), "NumPy, flooding", plain
+            job = f"One {sweeps.schedule} sweep, 257 x {columns:,} grid"
+            yield Row(job, call(partial(messages.run, sweeps, True)), "NumPy, flooding", plain)
+
+    few = bench.size(1000) // 10 * 10
+    for (crf, x, y), (_, *more) in zip(_variants(few), _variants(10 * few), strict=True):
+        once = call(partial(crf.fit, [x], [y]), 2)
+        many = call(partial(crf.fit, *([each] for each in more)), 1)
+        job = f"`{type(crf).__name__}.fit`, {10 * few:,} items"
+        yield Row(job, many, f"10 x {few:,} items", Cost(10 * once.cpu))
+
+
+def _variants(items: int) -> list[tuple[Any, Any, Any]]:
+    """Each variant, set to a fixed amount of work, with one example of five labels."""
+    random, fixed = np.random.default_rng(0), {"max_iterations": 10, "max_sweeps": 5}
+    labels, keys = random.integers(5, size=items), random.integers(items // 4, size=items)
+    x = np.eye(5)[labels] + random.normal(size=(items, 5))
+    parents = np.where(np.arange(items) % 5, np.arange(items) // 5 * 5, -1)
+    return [
+        (
+            asrcrf.FactorialCRF(chains=["a", "b"], **fixed),
+            x,
+            [*zip(labels, labels % 2, strict=True)],
+        ),
+        (asrcrf.SkipChainCRF(**fixed), (x, keys), labels),
+        (asrcrf.TreeCRF(levels=["a", "b"], **fixed), (x, parents), labels),
+        (asrcrf.GridCRF(**fixed), x.reshape(10, -1, 5), labels.reshape(10, -1)),
+        (asrcrf.RelationalCRF(fields=["a"], joins=[["a"]], **fixed), (x, keys[:, None]), labels),
+    ]
 
 
 def _grid(own: np.ndarray) -> Propagation:

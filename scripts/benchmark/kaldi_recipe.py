@@ -6,8 +6,9 @@ Kaldi is spared some of our work: it gets WAV files and a ready LM, and tunes no
 
 import os
 import shutil
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import islice
 from pathlib import Path
 
 import soundfile
@@ -18,7 +19,11 @@ from asrcrf.data.data_dir import write_data_dir
 from asrcrf.data.lexicon import Lexicon
 from asrcrf.data.ngram import NgramModel
 from asrcrf.data.tables import write_lines
-from scripts.benchmark.timing import run
+from asrcrf.search.pronouncing import phone_lexicon
+from asrcrf.stages.corpora import prepare_an4
+from asrcrf.stages.phone_corpora import prepare_phones
+from asrcrf.training.ngram import estimate_ngram
+from scripts.benchmark.timing import Bench, Cost, in_turn, run
 
 _MONOPHONES = """
 for set in train dev test; do
@@ -53,8 +58,8 @@ for set in dev test; do
 done
 """
 # The settings of Kaldi's AN4 recipe, and of its TIMIT recipe.
-WORDS = {"options": "", "sizes": "1800 9000", "scale": "0.083333"}
-PHONES = {
+_WORDS = {"options": "", "sizes": "1800 9000", "scale": "0.083333"}
+_PHONES = {
     "options": "--sil-prob 0.0 --position-dependent-phones false --num-sil-states 3",
     "sizes": "2500 15000",
     "scale": "0.2",
@@ -65,24 +70,47 @@ def is_available() -> bool:
     return "KALDI_SCRIPTS" in os.environ and shutil.which("gmm-est") is not None
 
 
-def time_kaldi(
-    folder: Path,
-    sets: Mapping[str, Corpus],
+def time_an4(bench: Bench) -> Iterator[Cost]:
+    an4 = prepare_an4(corpus=bench.corpus("an4"))
+    return _time_systems(bench, "an4", (an4.train, an4.dev, an4.test), an4.lexicon, an4.lm, _WORDS)
+
+
+def time_phones(bench: Bench) -> Iterator[Cost]:
+    data = prepare_phones(corpus=bench.corpus("librispeech-small"))
+    strings = list(data.train.transcripts.values())
+    lexicon, lm = phone_lexicon(sorted(set[str]().union(*strings))), estimate_ngram(strings, 2)
+    return _time_systems(bench, "phones", (data.train, data.dev, data.test), lexicon, lm, _PHONES)
+
+
+def an4_triphones(bench: Bench) -> Path:
+    """A folder with Kaldi's data, exp/tri and its graph. It is made unless it was kept."""
+    if not (bench.work / "kaldi/an4/exp/tri/graph/HCLG.fst").exists():
+        list(islice(time_an4(bench), 2))
+    return bench.work / "kaldi/an4"
+
+
+def _time_systems(
+    bench: Bench,
+    name: str,
+    sets: Sequence[Corpus],
     lexicon: Lexicon,
     lm: NgramModel,
     settings: Mapping[str, str],
-) -> Iterator[float]:
-    """CPU seconds from audio to the result of monophones, triphones, and adapted triphones."""
-    _lay_out(folder, sets, lexicon, lm)
+) -> Iterator[Cost]:
+    """From audio to the result of monophones, triphones, and adapted triphones, as asked for."""
+    folder = bench.work / "kaldi" / name
+    shutil.rmtree(folder, ignore_errors=True)
+    kept = (Corpus(each.utterances[: bench.size(len(each.utterances))]) for each in sets)
+    _lay_out(folder, dict(zip(("train", "dev", "test"), kept, strict=True)), lexicon, lm)
 
-    def cpu(script: str, model: str = "") -> float:
-        return run(". ./path.sh" + script.format(model=model, **settings), folder).cpu
+    def cost(script: str, model: str = "") -> Cost:
+        return run(". ./path.sh" + script.format(model=model, **settings), folder)
 
-    monophones = cpu(_MONOPHONES)
-    yield monophones + cpu(_DECODE, "exp/mono")
-    triphones = monophones + cpu(_TRIPHONES)
-    yield triphones + cpu(_DECODE, "exp/tri")
-    yield triphones + cpu(_ADAPTED)
+    monophones = cost(_MONOPHONES)
+    yield in_turn(monophones, cost(_DECODE, "exp/mono"))
+    triphones = in_turn(monophones, cost(_TRIPHONES))
+    yield in_turn(triphones, cost(_DECODE, "exp/tri"))
+    yield in_turn(triphones, cost(_ADAPTED))
 
 
 def _lay_out(folder: Path, sets: Mapping[str, Corpus], lexicon: Lexicon, lm: NgramModel) -> None:

@@ -1,80 +1,72 @@
-"""Whole commands on 10,000 lattices, against Kaldi's programs where those are on PATH."""
+"""Whole commands on one lattice and on ten times AN4's, beside Kaldi's programs."""
 
 import shutil
-import tempfile
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
 from asrcrf.data.arpa import write_arpa
 from asrcrf.data.kaldi_lattice import write_kaldi_lattices
+from asrcrf.data.lattice import Lattices
 from asrcrf.data.lattice_sources import read_lattices
 from asrcrf.data.lattice_words import read_symbols
 from asrcrf.data.tables import read_lines, write_lines, write_table
 from asrcrf.search.lattice.best import best_words
 from asrcrf.search.lattice.scales import Scales
 from asrcrf.training.ngram import estimate_ngram
-from scripts.benchmark.timing import ASRCRF, run
+from scripts.benchmark.jobs import Inputs, Job, alike, compare, link
+from scripts.benchmark.timing import Bench, Row, run
 
-LATTICES = 10_000
-WEIGHTS, PENALTIES = (10, 15, 20), (0.0, 0.5)  # Kaldi's time grows with the grid; ours hardly does.
-
-_PROGRAMS = (
-    "arpa2fst", "arpa-to-const-arpa", "fstproject", "lattice-lmrescore", "lattice-scale",
-    "lattice-lmrescore-const-arpa", "lattice-add-penalty", "lattice-best-path", "compute-wer",
-)  # fmt: skip
-_OUR_RESCORING = (
-    f"{ASRCRF} lattice-lmrescore --jobs=1 --words=words.txt --old-lm=flat.arpa "
-    "ark:{} bigram.arpa ark:ours.ark"
-)
-_OUR_GRID = (
-    f"{ASRCRF} lattice-tune --jobs=1 --inv-acoustic-scales={','.join(map(str, WEIGHTS))} "
-    f"--word-ins-penalties={','.join(map(str, PENALTIES))} ark:{{}} ref.txt"
-)
-# As steps/lmrescore_const_arpa.sh and local/score.sh have them, less their gzip.
-_KALDI_RESCORING = (
-    "lattice-lmrescore --lm-scale=-1 ark:all.ark G.fst ark:- | "
-    "lattice-lmrescore-const-arpa ark:- bigram.carpa ark:kaldi.ark"
-)
+_SCALED = "--acoustic-scale=0.05 ark:lat"
+# As local/score.sh has it, less its gzip. Kaldi's time grows with the grid; ours hardly does.
 _KALDI_GRID = " && ".join(
-    f"lattice-scale --inv-acoustic-scale={weight} ark:all.ark ark:- | "
-    f"lattice-add-penalty --word-ins-penalty={penalty} ark:- ark:- | "
-    "lattice-best-path ark:- ark,t:- | compute-wer --text ark:ref.txt ark:-"
-    for weight in WEIGHTS
-    for penalty in PENALTIES
+    f"lattice-scale --inv-acoustic-scale={weight} ark:lat ark:- | "
+    "lattice-add-penalty --word-ins-penalty=0.5 ark:- ark:- | "
+    "lattice-best-path ark:- ark,t:- | compute-wer --text ark:ref ark:-"
+    for weight in (10, 20)
+)
+_JOBS = (
+    alike("lattice-copy ark:lat ark:out"),
+    alike(f"lattice-prune --beam=4 {_SCALED} ark:out"),
+    alike(f"lattice-best-path {_SCALED} ark,t:out"),
+    alike(f"lattice-to-nbest --n=10 {_SCALED} ark:out"),
+    alike(f"lattice-mbr-decode {_SCALED} ark,t:out"),
+    alike(f"lattice-to-ctm-conf {_SCALED} out.ctm"),
+    alike("lattice-oracle ark:lat ark:ref ark,t:out"),
+    Job(
+        "lattice-tune --inv-acoustic-scales=10,20 --word-ins-penalties=0.5 ark:lat ref",
+        _KALDI_GRID,
+        "`lattice-tune`, 2 scales",
+    ),
+    Job(
+        "lattice-lmrescore --words=lm/words.txt --old-lm=lm/flat.arpa "
+        "ark:lat lm/bigram.arpa ark:out",
+        "lattice-lmrescore --lm-scale=-1 ark:lat lm/G.fst ark:- | "
+        "lattice-lmrescore-const-arpa ark:- lm/bigram.carpa ark:out",
+    ),
 )
 
 
-def measure(shared: Path) -> Iterator[tuple[str, float, str, float]]:
-    """Yield the job, our CPU seconds, the peer's name and its CPU seconds."""
-    if not (all(map(shutil.which, _PROGRAMS)) and (shared / "kaldi/lattices").is_dir()):
+def measure(bench: Bench) -> Iterator[Row]:
+    if not ((source := bench.data / "kaldi/lattices").is_dir() and shutil.which("arpa2fst")):
         return
-    grid = f"best paths of {LATTICES:,} lattices at {len(WEIGHTS) * len(PENALTIES)} settings"
-    jobs = [
-        (f"LM rescoring of {LATTICES:,} lattices", _OUR_RESCORING, _KALDI_RESCORING),
-        (grid, _OUR_GRID, _KALDI_GRID),
-    ]
-    with tempfile.TemporaryDirectory(prefix="asrcrf-") as name:
-        folder = Path(name)
-        _write_lattices(shared / "kaldi/lattices/kaldi-tri1", folder)
-        _write_lms(shared / "kaldi/lattices", folder)
-        for job, ours, kaldi in jobs:
-            run(ours.format("few.ark"), folder)  # Fills the cache of compiled kernels.
-            seconds = run(ours.format("all.ark"), folder).cpu
-            yield job, seconds, "Kaldi", run(kaldi, folder).cpu
+    _write_lms(source, bench.folder)
+    train = read_lattices(source / "kaldi-tri1/train.lat.gz")
+    sizes = (_inputs(train, count, bench.folder) for count in (1, bench.size(10 * len(train))))
+    yield from compare(_JOBS, *sizes)
 
 
-def _write_lattices(source: Path, folder: Path) -> None:
+def _inputs(train: Lattices, count: int, parent: Path) -> Inputs:
     """AN4's training lattices, repeated. Their best paths at weight 20 stand in for references."""
-    train = read_lattices(source / "train.lat.gz")
-    repeated = []
-    for first in range(0, LATTICES, len(train)):
-        part = train.select(range(min(len(train), LATTICES - first)))
+    folder, repeated = parent / str(count), []
+    link(folder, {"lm": parent})
+    for first in range(0, count, len(train)):
+        part = train.select(range(min(len(train), count - first)))
         repeated.append(replace(part, ids=tuple(f"{first:05}-{key}" for key in part.ids)))
-    write_kaldi_lattices(f"ark:{folder}/all.ark", repeated)
-    write_kaldi_lattices(f"ark:{folder}/few.ark", repeated[:1])
+    write_kaldi_lattices(f"ark:{folder}/lat", repeated)
     best = [best_words(part, Scales(inv_acoustic_scale=20)) for part in repeated]
-    write_table(folder / "ref.txt", {key: words for part in best for key, words in part.items()})
+    write_table(folder / "ref", {key: words for part in best for key, words in part.items()})
+    return Inputs(f"{count:,} lattice{'s' * (count > 1)}", folder)
 
 
 def _write_lms(source: Path, folder: Path) -> None:

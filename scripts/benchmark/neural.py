@@ -3,8 +3,6 @@
 Speed does not depend on what is said, so the frames and transcripts are random.
 """
 
-import math
-import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -22,33 +20,35 @@ from asrcrf.stages.neural import train_neural
 from asrcrf.tensors import one_thread
 from asrcrf.training.neural.settings import Augmentation, NetworkShape, NeuralSchedule
 from asrcrf.training.neural.torch_loss import CrfLoss
-from scripts.benchmark.timing import Row, least_cpu
+from scripts.benchmark.jobs import duration, in_real_time
+from scripts.benchmark.timing import Bench, Row, call
 
-_UTTERANCES, _FRAMES, _TOKENS, _PHONES = 200, 300, 100, 40  # Half an hour, at 30 ms a frame.
+_FRAMES, _TOKENS, _PHONES = 300, 100, 40
+_SECONDS = 9  # Of an utterance, at 30 ms a frame.
 
 
-def measure(shared: Path) -> Iterator[Row]:
+def measure(bench: Bench) -> Iterator[Row]:
     random = np.random.default_rng(0)
-    numbers = random.zipf(1.3, (_UTTERANCES, _TOKENS)) % _PHONES
+    numbers = random.zipf(1.3, (bench.size(200), _TOKENS)) % _PHONES
     with one_thread():
-        yield _loss_row(numbers)
-    with tempfile.TemporaryDirectory(prefix="asrcrf-") as folder:
-        yield from _network_rows(numbers, Path(folder), random)
+        yield from map(_loss_row, (numbers[:1], numbers))
+    yield from _network_rows(numbers, bench.folder, random)
 
 
 def _loss_row(numbers: np.ndarray) -> Row:
     """CTC is the nearest peer, though it has no sum over all phone strings to make."""
-    loss, lengths = CrfLoss([*map(str, range(_PHONES))]), [_FRAMES] * _UTTERANCES
-    scores = torch.randn(_UTTERANCES, _FRAMES, loss.columns, requires_grad=True)
+    loss, lengths = CrfLoss([*map(str, range(_PHONES))]), [_FRAMES] * len(numbers)
+    scores = torch.randn(len(numbers), _FRAMES, loss.columns, requires_grad=True)
     transcripts, targets = numbers.astype(str).tolist(), torch.from_numpy(numbers + 1)
-    sizes = torch.tensor(lengths), torch.full((_UTTERANCES,), _TOKENS)
+    sizes = torch.tensor(lengths), torch.full((len(numbers),), _TOKENS)
 
     def ctc() -> None:
         logs = scores[..., : _PHONES + 1].log_softmax(2).transpose(0, 1)
         functional.ctc_loss(logs, targets, *sizes).backward()
 
-    ours = least_cpu(lambda: loss(scores, lengths, transcripts).sum().backward())
-    return "`CrfLoss` and its gradient, 30 min", ours, "torch's `ctc_loss`", least_cpu(ctc)
+    ours = call(lambda: loss(scores, lengths, transcripts).sum().backward())
+    job = f"`CrfLoss` and its gradient, {duration(len(numbers) * _SECONDS)}"
+    return Row(job, ours, "torch's `ctc_loss`", call(ctc))
 
 
 def _network_rows(numbers: np.ndarray, folder: Path, random: np.random.Generator) -> Iterator[Row]:
@@ -71,6 +71,7 @@ def _network_rows(numbers: np.ndarray, folder: Path, random: np.random.Generator
             train_neural(data, feats, marks, shape=shape, augmentation=varied, schedule=once)
         )
 
-    yield "`train-neural`, setting up and one epoch, 30 min", least_cpu(train, 2), "", math.nan
-    scoring = least_cpu(lambda: [*map(models[0].scorer.scores, feats.values())])
-    yield "A saved network's scores, 30 min", scoring, "", math.nan
+    speech = len(numbers) * _SECONDS
+    yield in_real_time(f"`train-neural`, one epoch of {duration(speech)}", call(train, 2), speech)
+    scoring = call(lambda: [*map(models[0].scorer.scores, feats.values())])
+    yield in_real_time(f"A saved network's scores, {duration(speech)}", scoring, speech)

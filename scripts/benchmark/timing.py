@@ -53,8 +53,17 @@ class Bench(NamedTuple):
     folder: Path  # The part's own, empty at first and removed afterwards.
     quick: bool = False  # Shrink every input, to see only that the part works.
 
+    def corpus(self, name: str) -> Path:
+        return self.data / "corpora" / name
+
     def size(self, usual: int) -> int:
         return max(usual // 20, 1) if self.quick else usual
+
+
+def in_turn(*costs: Cost) -> Cost:
+    """What some commands cost, one after another."""
+    cpu, wall, megabytes = zip(*costs, strict=True)
+    return Cost(sum(cpu), sum(wall), max(megabytes))
 
 
 def run(command: str, folder: Path, repeats: int = 1) -> Cost:
@@ -70,7 +79,7 @@ def run(command: str, folder: Path, repeats: int = 1) -> Cost:
 
 
 def call(function: Callable[[], object], repeats: int = 3) -> Cost:
-    """The best of some calls, which leaves out compiling and cold caches, with the last's memory."""
+    """The best of some calls, which leaves out compiling, with the last one's memory."""
     times = []
     for left in reversed(range(repeats)):
         if not left:
