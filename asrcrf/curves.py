@@ -39,6 +39,12 @@ def record(measure: str, value: float, step: str, number: int | None = None) -> 
     points.append((int(number), float(value)))
 
 
+def so_far() -> list[Curve]:
+    """The list that is being recorded into, for a checkpoint to store and to restore."""
+    curves = _kept.get()
+    return [] if curves is None else curves
+
+
 @contextmanager
 def kept() -> Iterator[list[Curve]]:
     """Gather the curves that are recorded within."""

@@ -46,8 +46,9 @@ evaluate() {
   local exp=exp/$1 set
   asrcrf tune $scoring $lexicon --lm=data/lm "$exp/model" ark:data/dev/text mfcc/dev "$exp/graph"
   for set in dev test; do
-    asrcrf decode "$exp/graph" mfcc/$set ark,t:- | tee "$exp/hyp_$set" |
-      asrcrf score $scoring ark:data/$set/text ark:- "ark,t:$exp/wer_$set"
+    # No pipe: if decoding were killed, its half would be scored and stored.
+    asrcrf decode "$exp/graph" mfcc/$set "ark,t:$exp/hyp_$set"
+    asrcrf score $scoring ark:data/$set/text "ark:$exp/hyp_$set" "ark,t:$exp/wer_$set"
   done
 }
 
@@ -57,7 +58,7 @@ fi
 
 if wanted 1 "features"; then
   mkdir -p conf
-  [[ -f conf/mfcc.conf ]] || echo --use-energy=false >conf/mfcc.conf
+  [[ -s conf/mfcc.conf ]] || echo --use-energy=false >conf/mfcc.conf
   # A folder records how its features were made, so the models trained on it can take audio.
   for set in train dev test; do
     asrcrf mfcc --config=conf/mfcc.conf scp:data/$set/wav.scp mfcc/raw_$set

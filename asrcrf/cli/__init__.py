@@ -11,6 +11,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from asrcrf import __version__
+from asrcrf.cli.signals import stopped_by_signals
 from asrcrf.cli.terminal import complain
 from asrcrf.errors import InputError, UsageError, unknown
 from asrcrf.stages.plugins import STAGES, find_plugin, plugin_names
@@ -21,6 +22,7 @@ COMMANDS = {
     "init": "asrcrf.cli.init",
     "validate": "asrcrf.cli.validate",
     "report": "asrcrf.cli.report",
+    "prune": "asrcrf.cli.prune",
     "transcribe": "asrcrf.cli.transcribe",
     "align": "asrcrf.cli.align",
 }
@@ -37,8 +39,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
     try:
-        status = _dispatch(list(sys.argv[1:] if arguments is None else arguments))
-        sys.stdout.flush()
+        with stopped_by_signals():
+            status = _dispatch(list(sys.argv[1:] if arguments is None else arguments))
+            sys.stdout.flush()
     except BrokenPipeError:
         status = 141  # What a shell reports for any program whose reader has gone.
     except KeyboardInterrupt:

@@ -3,11 +3,13 @@
 import os
 import shutil
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from asrcrf.data.streams import open_output
 from asrcrf.errors import InputError
+from asrcrf.pipeline.workspace import held
 
 # Lists what asrcrf wrote in a folder, so that the same command may replace it.
 _CONTENTS = ".asrcrf-contents"
@@ -24,7 +26,31 @@ def require_replaceable(path: Path) -> None:
             )
 
 
-def write_whole(location: Path | str, save: Callable[[Path], object]) -> None:
+@contextmanager
+def reserved(location: str) -> Iterator[Path | None]:
+    """Hold an output against other commands, and give a temporary folder on its disk.
+
+    That lies in `.NAME.asrcrf`, so the same command finds and clears what a kill left there.
+    Checkpoints lie beside it, and only they outlast the block. A stream has no such folder.
+    """
+    if _is_stream(location):
+        yield None
+        return
+    target = Path(location).resolve()
+    private = target.with_name(f".{target.name}.asrcrf")
+    refusal = f"another command is writing {location}; wait for it to end, or name another output"
+    with held(private, refusal) as temporary:
+        try:
+            yield temporary
+        finally:
+            shutil.rmtree(temporary, ignore_errors=True)
+            if not any(private.glob("*/*")):
+                shutil.rmtree(private, ignore_errors=True)
+
+
+def write_whole(
+    location: Path | str, save: Callable[[Path], object], temporary: Path | None = None
+) -> None:
     """`save` makes a file or a folder, which then takes the place of `location`.
 
     A string, which the user typed, may also be `-`, a device or `| COMMAND`. That receives a file
@@ -36,7 +62,7 @@ def write_whole(location: Path | str, save: Callable[[Path], object]) -> None:
         return
     target = path.resolve()
     target.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".asrcrf-", dir=target.parent) as folder:
+    with tempfile.TemporaryDirectory(prefix=".asrcrf-", dir=temporary or target.parent) as folder:
         made = Path(folder, "new", target.name)
         made.parent.mkdir()
         save(made)

@@ -8,21 +8,20 @@ from typing import Any
 
 from asrcrf.data.shards import Features
 from asrcrf.pipeline.digests import Digests, digest_of
-from asrcrf.stages.artifacts import codec_of, scratch_folder
+from asrcrf.spool import scratch_folder
+from asrcrf.stages.artifacts import codec_of
 from asrcrf.stages.declaration import Stage
 from asrcrf.training import checkpoints
 
 
 def checkpoints_beside(
-    output: str,
+    temporary: Path,
     stage: Stage,
     inputs: Mapping[str, Mapping[str, Any]],
     values: Mapping[str, Any],
 ) -> AbstractContextManager[None]:
     """Inputs count by what was read, since they may have come through a specifier or a pipe."""
-    target = Path(output).resolve()
-    folder = target.parent / f".{target.name}.asrcrf-checkpoints"
-    digests = Digests({}, folder)
+    digests = Digests({}, temporary.parent)
 
     def input_digest(kind: str, artifact: Any) -> str:
         if isinstance(artifact, Features):
@@ -42,4 +41,4 @@ def checkpoints_beside(
         }
         return digest_of([stage.op, code_digest(digests, stage), options, contents])
 
-    return checkpoints.kept_in(folder, key)
+    return checkpoints.kept_in(temporary.with_name("checkpoints"), key)

@@ -9,14 +9,15 @@ from typing import Any
 
 from asrcrf.cli import kaldi_options
 from asrcrf.cli.common import running
-from asrcrf.cli.destination import require_replaceable, write_whole
+from asrcrf.cli.destination import require_replaceable, reserved, write_whole
 from asrcrf.cli.resuming import checkpoints_beside
 from asrcrf.cli.stage_arguments import parse_arguments
 from asrcrf.cli.terminal import emit, progress_shown, say
 from asrcrf.data.specifiers import is_specifier
 from asrcrf.errors import InputError, UsageError
 from asrcrf.progress import NOTE
-from asrcrf.stages.artifacts import Codec, codec_of, scratch_space
+from asrcrf.spool import scratch_space
+from asrcrf.stages.artifacts import Codec, codec_of
 from asrcrf.stages.declaration import Input, Options, stage_of
 from asrcrf.stages.text_codecs import load_location, text_location, write_text
 
@@ -46,17 +47,19 @@ def run_stage(op: str, arguments: list[str]) -> int:
         say(shlex.join(["asrcrf", op, *arguments]))
 
     level = logging.INFO if options.verbose > 0 else NOTE
-    with running(options, level), scratch_space():
+    reservation = reserved(output) if to_path else nullcontext()
+    with running(options, level), reservation as temporary, scratch_space(temporary):
         with progress_shown():
             inputs = {
                 name: {label: _read(name, stage.inputs[name], text) for label, text in each.items()}
                 for name, each in sources.items()
             }
-            with checkpoints_beside(output, stage, inputs, values) if to_path else nullcontext():
+            resuming = temporary and checkpoints_beside(temporary, stage, inputs, values)
+            with resuming or nullcontext():
                 outputs = stage.call(inputs, values)
                 result = outputs.get("", outputs)
                 if to_path:
-                    write_whole(output, lambda path: codec.save(path, result))
+                    write_whole(output, lambda path: codec.save(path, result), temporary)
                 elif not stage.prints and codec.write_specifier:
                     codec.write_specifier(output, result, **writing.arguments(values))
         if stage.prints and codec.show:

@@ -1,6 +1,8 @@
 """What the user sees: data on standard output; messages and progress on standard error."""
 
+import errno
 import logging
+import os
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -8,6 +10,9 @@ from operator import length_hint
 from typing import Any
 
 from asrcrf import progress
+
+# Told by the message, since libraries and workers pass on the text but not always the number.
+_NO_ROOM = [os.strerror(number) for number in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)]
 
 
 def say(message: str) -> None:
@@ -28,6 +33,8 @@ def complain(error: BaseException) -> None:
         message = "out of memory; try fewer --jobs, or a smaller model"
     elif isinstance(error, OSError) and error.strerror:
         message = f"{error.filename}: {error.strerror}" if error.filename else error.strerror
+    if any(text in message for text in _NO_ROOM):
+        message += "; make room for the output and in TMPDIR, then repeat the command"
     say("\n".join([f"asrcrf: error: {message}", *getattr(error, "__notes__", ())]))
 
 

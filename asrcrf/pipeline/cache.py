@@ -3,6 +3,7 @@
 import dataclasses
 import json
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -100,7 +101,7 @@ class Cache:
         refers_to = {
             name: _referred_files(output_path(made, name), kind)
             for name, kind in step.stage.outputs.items()
-        }
+        } | {CURVES: []}
         digests = self._output_digests(made, refers_to)
         record = Record(cpu_seconds(), digests, refers_to)
         fields = dataclasses.asdict(record)
@@ -117,8 +118,9 @@ class Cache:
     def save_notes(self) -> None:
         """Keep what makes the next run quick, and lets it say what changed."""
         identities = {step.name: self._identity(step) for step in self._entries}
-        self._workspace.remember("identities", {**self._last_run, **identities})
-        self._workspace.remember("digests", self._digests.remembered)
+        with suppress(OSError):  # They only save time, and must not hide why a run failed.
+            self._workspace.remember("identities", {**self._last_run, **identities})
+            self._workspace.remember("digests", self._digests.remembered)
 
     def key(self, step: Step) -> str:
         return digest_of(self._identity(step))[:20]

@@ -6,18 +6,19 @@ import os
 import shutil
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from asrcrf import __version__, curves
+from asrcrf import __version__, curves, parallel
 from asrcrf.errors import InputError
-from asrcrf.pipeline import cache, report, results
+from asrcrf.pipeline import cache, pruning, report, results
 from asrcrf.pipeline.cache import Cache, output_path
 from asrcrf.pipeline.plan import Plan, Step, lineage
 from asrcrf.pipeline.summary import Summary, summarise
 from asrcrf.pipeline.workspace import Workspace
-from asrcrf.stages.artifacts import codec_of, scratch_space
+from asrcrf.spool import scratch_space
+from asrcrf.stages.artifacts import codec_of
 from asrcrf.stages.settings import spell
 from asrcrf.training import checkpoints
 
@@ -53,13 +54,15 @@ def run_plan(
             return summary
 
         try:
-            for batch in batches:
-                for step in batch:
-                    runner.bring_up_to_date(step)
-                rows = results.publish(plan, runner.cache, workspace)
+            with pruning.noting_use(plan, runner.cache, workspace):
+                for batch in batches:
+                    for step in batch:
+                        runner.bring_up_to_date(step)
+                    rows = results.publish(plan, runner.cache, workspace)
         except Exception:
             if rows:  # The page must not fall behind results.json.
-                reported()
+                with suppress(OSError):
+                    reported()
             raise
         else:
             summary = reported()
@@ -171,9 +174,13 @@ def _logging_to(path: Path, step: Step) -> Iterator[None]:
     finally:
         package.removeHandler(handler)
         package.setLevel(level)
-        handler.close()
+        with suppress(OSError):  # Lines that a full disk refused would hide the stage's error.
+            handler.close()
 
 
 def _cpu_seconds() -> float:
-    times = os.times()
-    return time.process_time() + times.children_user + times.children_system
+    times, workers = os.times(), parallel.cluster.get()
+    elsewhere = (
+        times.children_user + times.children_system + (workers.cpu_seconds if workers else 0)
+    )
+    return time.process_time() + elsewhere

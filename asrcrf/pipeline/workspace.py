@@ -10,12 +10,13 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
-
 from asrcrf.errors import InputError
 from asrcrf.pipeline.digests import Digests, digest_of
 
 logger = logging.getLogger(__name__)
+
+_CHECK = "# check"
+_TEMPORARY = "temporary"
 
 
 def read_notes(path: Path) -> dict[str, Any]:
@@ -24,7 +25,32 @@ def read_notes(path: Path) -> dict[str, Any]:
         notes = json.loads(path.read_bytes())
     except (FileNotFoundError, NotADirectoryError, ValueError):
         return {}
-    return notes if isinstance(notes, dict) else {}
+    if not isinstance(notes, dict):
+        return {}
+    check = notes.pop(_CHECK, None)
+    return notes if check is None or check == digest_of(notes) else {}
+
+
+@contextmanager
+def held(private: Path, refusal: str) -> Iterator[Path]:
+    """Lock a folder of asrcrf's own, and give its temporary folder, rid of what a kill left.
+
+    The system frees the lock when its holder dies, so none is ever stale.
+    """
+    from filelock import FileLock, Timeout  # Commands that write no folder are spared the import.
+
+    private.mkdir(parents=True, exist_ok=True)
+    lock = FileLock(private / "lock")
+    try:
+        lock.acquire(blocking=False)
+    except Timeout:
+        raise InputError(refusal) from None
+    try:
+        shutil.rmtree(private / _TEMPORARY, ignore_errors=True)
+        (private / _TEMPORARY).mkdir(exist_ok=True)
+        yield private / _TEMPORARY
+    finally:
+        lock.release()
 
 
 class Workspace:
@@ -33,6 +59,7 @@ class Workspace:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self._private = folder / ".asrcrf"
+        self.checkpoint_folder = self._private / "checkpoints"
         self.digests = Digests(self.recall("digests"), folder)
 
     @contextmanager
@@ -40,30 +67,19 @@ class Workspace:
         """Hold the folder against other runs, having checked that `places` are ours to write."""
         for place in places:
             self._require_ours(place)
-        self._private.mkdir(parents=True, exist_ok=True)
-        lock = FileLock(self._private / "lock")
-        try:
-            lock.acquire(blocking=False)
-        except Timeout:
-            raise InputError(
-                f"another run is using {self.folder}; wait for it to end, or choose another --out"
-            ) from None
-        try:
-            shutil.rmtree(self._private / "temporary", ignore_errors=True)
-            (self._private / "temporary").mkdir(exist_ok=True)
+        refusal = f"another run is using {self.folder}; wait for it to end, or choose another --out"
+        with held(self._private, refusal):
             yield
-        finally:
-            lock.release()
 
     @contextmanager
     def temporary(self) -> Iterator[Path]:
         """A folder from which a rename can publish."""
-        with tempfile.TemporaryDirectory(dir=self._private / "temporary") as folder:
+        with tempfile.TemporaryDirectory(dir=self._private / _TEMPORARY) as folder:
             yield Path(folder)
 
     def checkpoints(self, step_name: str) -> Path:
         """A folder for a step's unfinished training. Unlike a temporary one, it outlives a run."""
-        return self._private / "checkpoints" / digest_of(step_name)[:16]
+        return self.checkpoint_folder / digest_of(step_name)[:16]
 
     def recall(self, name: str) -> dict[str, Any]:
         return read_notes(self._private / f"{name}.json")
@@ -72,7 +88,8 @@ class Workspace:
         path = self._private / f"{name}.json"
         path.parent.mkdir(exist_ok=True)
         with self.temporary() as folder:
-            (folder / "notes").write_text(json.dumps(notes), encoding="utf-8")
+            text = json.dumps({**notes, _CHECK: digest_of(notes)})
+            (folder / "notes").write_text(text, encoding="utf-8")
             (folder / "notes").replace(path)
 
     def claim(self, place: str) -> Path:

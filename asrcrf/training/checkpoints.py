@@ -7,6 +7,7 @@ A trainer keeps all that changes in arrays and one generator, and loops like thi
 Whoever runs the stage says where the checkpoints go, with `kept_in`. Otherwise none is written.
 """
 
+import hashlib
 import itertools
 import json
 import logging
@@ -21,6 +22,7 @@ import numpy as np
 import safetensors.numpy
 from safetensors import SafetensorError
 
+from asrcrf import curves
 from asrcrf.progress import NOTE, track
 
 log = logging.getLogger(__name__)
@@ -67,16 +69,24 @@ def resumable(
         log.log(NOTE, "resuming an interrupted training, %d of %d epochs done", done, epochs)
     for epoch in track(range(done, epochs), description, epochs - done):
         yield epoch
-        notes = {
-            "key": key,
-            "done": str(epoch + 1),
-            "random": json.dumps(random.bit_generator.state),
-        }
-        named = {str(number): np.ascontiguousarray(array) for number, array in enumerate(arrays)}
-        place.folder.mkdir(parents=True, exist_ok=True)
-        unfinished = path.with_suffix(".unfinished")
-        unfinished.write_bytes(safetensors.numpy.save(named, notes))
-        unfinished.replace(path)
+        state = json.dumps([key, epoch + 1, random.bit_generator.state, curves.so_far()])
+        _store(path, state, [np.ascontiguousarray(array) for array in arrays])
+
+
+def _store(path: Path, state: str, arrays: Sequence[np.ndarray]) -> None:
+    named = {str(number): array for number, array in enumerate(arrays)}
+    content = safetensors.numpy.save(named, {"state": state, "check": _checksum(state, arrays)})
+    path.parent.mkdir(parents=True, exist_ok=True)
+    unfinished = path.with_suffix(".unfinished")
+    unfinished.write_bytes(content)
+    unfinished.replace(path)
+
+
+def _checksum(state: str, arrays: Sequence[np.ndarray]) -> str:
+    checksum = hashlib.sha256(f"{state} {[array.dtype.str for array in arrays]}".encode())
+    for array in arrays:
+        checksum.update(array.data)
+    return checksum.hexdigest()
 
 
 def _restore(
@@ -88,18 +98,18 @@ def _restore(
     try:
         with safetensors.safe_open(path, "numpy") as file:
             notes = file.metadata()
-            if notes["key"] != key:
-                log.info("the code, options or inputs changed, so training starts again")
-                return 0
-            stored = [
-                file.get_tensor(str(number)).reshape(array.shape)
-                for number, array in enumerate(arrays)
-            ]
-        done = int(notes["done"])
-        random.bit_generator.state = json.loads(notes["random"])
+            stored = [file.get_tensor(name) for name in sorted(file.keys(), key=int)]
+        if notes["check"] != _checksum(notes["state"], stored):
+            raise ValueError("its checksum is wrong")
     except (SafetensorError, LookupError, TypeError, ValueError) as error:
         log.warning("the checkpoint %s is damaged (%s), so training starts again", path, error)
         return 0
+    stored_key, done, random_state, drawn = json.loads(notes["state"])
+    if stored_key != key:
+        log.info("the code, options or inputs changed, so training starts again")
+        return 0
+    random.bit_generator.state = random_state
+    curves.so_far()[:] = [curves.Curve(*curve) for curve in drawn]
     for array, before in zip(arrays, stored, strict=True):
-        array[...] = before
+        array[...] = before.reshape(array.shape)
     return done

@@ -124,7 +124,8 @@ def test_a_closed_pipe_ends_the_command_quietly(spawn):
 def test_a_full_disk_is_one_line(spawn):
     with Path("/dev/full").open("w") as full:
         outcome = spawn("say", "-", stdout=full)
-    assert outcome == (1, None, "asrcrf: error: No space left on device\n")
+    (line,) = outcome.err.splitlines()
+    assert outcome.status == 1 and line.startswith("asrcrf: error: No space left on device; make")
 
 
 def test_a_terminal_gets_bars_and_a_pipe_gets_plain_lines(spawn, write):

@@ -166,7 +166,7 @@ def test_every_import_in_the_package_is_one_that_the_cache_follows():
                 assert node.module in found or not node.module.startswith("asrcrf"), source
 
 
-@pytest.mark.parametrize("file", ["output/tail", "record.json"])
+@pytest.mark.parametrize("file", ["output/tail", "record.json", "curves.json"])
 @pytest.mark.parametrize("damage", [Path.unlink, lambda path: path.write_text("[")])
 def test_a_damaged_entry_is_redone(chain, file, damage):
     chain()
@@ -215,6 +215,28 @@ def test_a_run_killed_before_any_rename_ends_like_an_undisturbed_one(chain, spaw
         if outcome.status != -signal.SIGKILL:
             break
     assert count > 8 and outcome.status == 0
+
+
+def test_pruning_keeps_all_that_the_last_recipe_needs_and_what_is_the_users(systems, asrcrf, write):
+    systems("good.text=other")
+    unused = [*Path("out/cache").glob("say-*"), *Path("out/cache").glob("pack-*")]
+    systems()
+    systems("--system", "one")
+    write("out/cache/mine/notes", "mine")
+    before = contents("out")
+    assert asrcrf("prune", "out", "--dry-run").out.split() == sorted(map(str, unused))
+    assert contents("out") == before
+    assert asrcrf("prune", "out").status == 0
+    gone = {Path("out", *name.parts[:2]) for name in before.keys() - contents("out").keys()}
+    assert gone == set(unused) and systems().ran == []
+
+
+def test_nothing_is_pruned_after_a_run_that_did_not_finish(chain, spawn, asrcrf):
+    assert asrcrf("prune", "out").status == 1 and not Path("out").exists()
+    chain()
+    Path("note.txt").write_text("xyz")
+    spawn("run", "chain.yaml", "--out", "out", TOY_DIE_WRITING="xyz")
+    assert "did not finish" in asrcrf("prune", "out").err
 
 
 def test_a_second_run_on_the_same_folder_is_refused(chain, spawn):

@@ -15,15 +15,21 @@ PLACE = "report.html"
 
 
 def bring_up_to_date(summary: Summary, workspace: Workspace) -> None:
-    """No fault here may cost a run its results, so a failure is only a warning."""
-    notes = asdict(summary)
-    key = digest_of([notes, workspace.digests.of_code([__name__])])
-    if workspace.recall("report").get("key") == key and (workspace.folder / PLACE).is_file():
+    """A fault in drawing is only a warning. A failure to write would leave a stale page."""
+    notes, digests = asdict(summary), workspace.digests
+
+    def key() -> str:
+        page = digests.of_path(workspace.folder / PLACE)
+        return digest_of([notes, digests.of_code([__name__]), page])
+
+    if workspace.recall("report").get("key") == key():
         return
     try:
         workspace.remember("report", {"summary": notes})
         if _publish(summary, workspace):
-            workspace.remember("report", {"summary": notes, "key": key})
+            workspace.remember("report", {"summary": notes, "key": key()})
+    except OSError:
+        raise
     except Exception as error:
         logger.warning("%s could not be written: %s", workspace.folder / PLACE, error)
 
