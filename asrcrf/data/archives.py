@@ -6,7 +6,6 @@ This layer knows nothing of the objects. A caller passes the function that reads
 import io
 import logging
 import re
-import zlib
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -23,8 +22,8 @@ logger = logging.getLogger(__name__)
 Value = TypeVar("Value")
 
 _MAX_KEY_BYTES = 4096
+_NO_KEY = "expected a key in UTF-8, then a space; is this a Kaldi archive?"
 _PLACE = re.compile(r"(?P<file>.*?)(:(?P<offset>\d{1,18}))?(\[(?P<range>[-\d:, ]*)\])?")
-_READ_ERRORS = (InputError, OSError, EOFError, zlib.error)
 
 
 def read_entries(
@@ -94,7 +93,7 @@ def tolerating(permissive: bool) -> Iterator[None]:
 def _blaming(where: str) -> Iterator[None]:
     try:
         yield
-    except _READ_ERRORS as error:
+    except (InputError, OSError) as error:
         raise InputError(f"{where}: {error}") from None
 
 
@@ -105,7 +104,10 @@ def _read_archive(
     seen: set[str] = set()
     while True:
         with _blaming(f"{name}, at byte {reader.offset}"):
-            key = _read_key(reader)
+            # A byte-order mark may stand alone before the key.
+            key = _read_key(reader) or _read_key(reader)
+            if not key and reader.peek():
+                raise InputError(_NO_KEY)
         if not key:
             return
         with _blaming(f"{name}, entry {key} at byte {reader.offset}"):
@@ -118,20 +120,19 @@ def _read_archive(
 
 def _read_key(reader: Reader) -> str:
     """The next key, or nothing at the end of the archive."""
-    while reader.peek().isspace():
-        reader.read(1)
+    reader.skip_space()
     raw = b""
     while reader.peek() > b" " and len(raw) < _MAX_KEY_BYTES:
         raw += reader.read(1)
     following = reader.peek()
     key = raw.decode("utf-8-sig", errors="surrogateescape")
     if not key.isprintable() or (following and not following.isspace()):
-        raise InputError("expected a key in UTF-8, then a space; is this a Kaldi archive?")
+        raise InputError(_NO_KEY)
     if key and not following:
         raise InputError(f"it is cut off at the key {key}; copy or make the file again")
     if following in (b" ", b"\t"):
         reader.read(1)
-    return key if key or not following else _read_key(reader)  # A byte-order mark stood alone.
+    return key
 
 
 def _read_script(

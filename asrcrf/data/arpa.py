@@ -3,7 +3,6 @@
 import codecs
 import gzip
 import re
-import zlib
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -11,6 +10,7 @@ import numpy as np
 
 from asrcrf.data import arpa_lines
 from asrcrf.data.ngram import LOG_10, NEVER, SENTENCE_MARKS, NgramModel, Ngrams
+from asrcrf.data.streams import read_file
 from asrcrf.data.tables import itemize
 from asrcrf.errors import InputError
 
@@ -35,12 +35,7 @@ class ArpaFaults(InputError):
 
 def read_arpa(path: Path) -> NgramModel:
     """Read an ARPA file, gzipped if its name ends in `.gz`."""
-    try:
-        with gzip.open(path) if path.suffix == ".gz" else path.open("rb") as file:
-            text = file.read().removeprefix(codecs.BOM_UTF8)
-    except (OSError, EOFError, zlib.error) as error:
-        reason = getattr(error, "strerror", None) or error
-        raise InputError(f"{path}: cannot read the language model ({reason})") from error
+    text = read_file(path).removeprefix(codecs.BOM_UTF8)
     return _Parser(path, text if text.endswith(b"\n") else text + b"\n").model()
 
 

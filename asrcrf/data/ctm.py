@@ -11,6 +11,7 @@ from asrcrf.data.tables import Line, read_lines, write_lines
 from asrcrf.errors import InputError
 
 ALTERNATION_MARKS = ("<ALT_BEGIN>", "<ALT>", "<ALT_END>")
+MAX_SECONDS = 1e10
 _ROUNDING_SECONDS = 0.05  # Some recognisers, even in NIST's samples, end a word before it starts.
 
 
@@ -44,14 +45,20 @@ class Ctm(Mapping[str, tuple[Token, ...]]):
 
 def read_ctm(path: Path) -> Ctm:
     tokens = defaultdict(list)
+    for key, token in read_tokens(path):
+        tokens[key].append(token)
+    return Ctm({key: tuple(sorted(row, key=lambda one: one.start)) for key, row in tokens.items()})
+
+
+def read_tokens(path: Path) -> Iterator[tuple[str, Token]]:
+    """Each line's id and token, in file order, from a file without alternatives."""
     for key, token in read_ctm_lines(path):
         if token.label.upper() in ALTERNATION_MARKS:
             raise InputError(
                 f"{path}: {key} has alternatives ({token.label}), which only score-ctm takes; "
                 "keep one of each"
             )
-        tokens[key].append(token)
-    return Ctm({key: tuple(sorted(row, key=lambda one: one.start)) for key, row in tokens.items()})
+        yield key, token
 
 
 def read_ctm_lines(path: Path) -> Iterator[tuple[str, Token]]:
@@ -70,13 +77,14 @@ def _token(path: Path, line: Line) -> Token:
         token = Token(float(start), float(duration), label, confidence, channel)
         if -_ROUNDING_SECONDS < token.duration < 0:
             token = token._replace(start=round(token.start + token.duration, 6), duration=0.0)
-        if min(token[:2]) >= 0 and math.isfinite(token.middle + (confidence or 0)):
+        is_finite = math.isfinite(token.middle + (confidence or 0))
+        if is_finite and 0 <= min(token[:2]) <= max(token[:2]) <= MAX_SECONDS:
             return token
     except ValueError:
         pass
     raise InputError(
         f"{path}, line {line.number}: expected `ID CHANNEL START DURATION LABEL [CONFIDENCE]`, "
-        f"with times in seconds from 0 up, not {line.text[:80]!r}"
+        f"with times from 0 to {MAX_SECONDS:g} seconds, not {line.text[:80]!r}"
     )
 
 

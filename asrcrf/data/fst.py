@@ -4,7 +4,6 @@ The states and arcs are taken as arrays, and every count is checked against the 
 """
 
 import struct
-import zlib
 from pathlib import Path
 from typing import NamedTuple
 
@@ -36,7 +35,7 @@ def read_fst(path: Path) -> Fst:
     with open_file(str(path)) as file:
         try:
             return _checked(_parse(Reader(file)))
-        except (InputError, EOFError, OSError, zlib.error) as error:
+        except (InputError, OSError) as error:
             raise InputError(f"{path}: {error}") from None
 
 

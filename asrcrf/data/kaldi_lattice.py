@@ -1,7 +1,6 @@
 """Tables of Kaldi's Lattice and CompactLattice, text or binary, a shard at a time."""
 
 import re
-import zlib
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 
@@ -16,13 +15,14 @@ from asrcrf.data.lattice_chains import join_chains, split_chains
 from asrcrf.data.lattice_words import numbered_words
 from asrcrf.data.specifiers import parse_rspecifier, parse_wspecifier
 from asrcrf.data.streams import open_input
-from asrcrf.errors import InputError
+from asrcrf.errors import InputError, blaming
 
 Entry = binary.BinaryLattice | text.TextLattice
 
 _BLOCK_BYTES = 1 << 18
 _MAX_KEY_BYTES = 4096
-_KEY = re.compile(rb"(?:\s|\xef\xbb\xbf)*([^\x00- ]*)")
+_SPARE_FRAMES, _MOST_FRAMES_PER_ARC = 1 << 20, 1000
+_KEY = re.compile(rb"(?:\s|\xef\xbb\xbf)*+([^\x00- ]*)")
 _TEXT_START = re.compile(rb"[ \t\r]*\n")
 _BLANK_LINE = re.compile(rb"\n[ \t\r]*\n")
 
@@ -34,10 +34,8 @@ def read_kaldi_lattices(
     words = numbered_words(0)
     for rspecifier in rspecifiers:
         for batch in _batches(_entries(rspecifier)):
-            try:
+            with blaming(parse_rspecifier(rspecifier).location):
                 shard = _shard(batch, words, frame_shift)
-            except InputError as error:
-                raise InputError(f"{parse_rspecifier(rspecifier).location}: {error}") from None
             words = shard.words
             yield shard
 
@@ -58,6 +56,13 @@ def _with_transitions(lattices: Lattices) -> Lattices:
     """Kaldi tells time only by counting transition ids, so arcs with none get 1, 2, 2, ..."""
     if len(lattices.transitions):
         return lattices
+    frames = lattices.arc_frames
+    if frames.sum(dtype=np.int64) > _SPARE_FRAMES + _MOST_FRAMES_PER_ARC * len(frames):
+        raise InputError(
+            f"lattice {lattices.ids[lattices.arc_lattice[frames.argmax()]]} has an arc of "
+            f"{frames.max():,} frames, and Kaldi's form takes a number for each; check its times "
+            "and the frame shift"
+        )
     return replace(
         lattices,
         transitions=np.append(1, np.full(lattices.arc_frames.max(initial=0), 2)),
@@ -138,9 +143,7 @@ def _entries(rspecifier: str) -> Iterator[tuple[str, Entry]]:
                     return
                 where = f"entry {key} at byte {window.offset}"
                 lattice = window.lattice()
-            except EOFError:
-                raise InputError(f"{name} is cut off; copy or make the file again") from None
-            except (InputError, OSError, zlib.error) as error:
+            except (InputError, OSError) as error:
                 raise InputError(f"{name}, {where}: {error}") from None
             yield key, lattice
 

@@ -2,7 +2,6 @@
 
 import re
 import struct
-import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -66,8 +65,7 @@ class TokenReader:
         return np.frombuffer(content, f"<f{width}").reshape(rows, columns)
 
     def at_end(self) -> bool:
-        while self._reader.peek().isspace():
-            self._reader.read(1)
+        self._reader.skip_space()
         return not self._reader.peek()
 
     def _binary_numbers(self, kind: str, count: int | None) -> np.ndarray:
@@ -115,7 +113,7 @@ def open_tokens(path: Path, kind: str = "final.mdl") -> Iterator[TokenReader]:
             yield TokenReader(reader)
         except UnsupportedModelError as error:
             raise InputError(f"{path} {error}") from None
-        except (InputError, EOFError, OSError, zlib.error) as error:
+        except (InputError, OSError) as error:
             raise InputError(
                 f"{path}, at byte {reader.offset}: {error}; is this Kaldi's {kind}?"
             ) from None

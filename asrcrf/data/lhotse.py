@@ -3,7 +3,7 @@
 import json
 import math
 import os
-import zlib
+import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -14,11 +14,12 @@ from asrcrf.data.corpus import Corpus, Segment, Source, Utterance
 from asrcrf.data.importing import Ids, imported_corpus
 from asrcrf.data.streams import open_file
 from asrcrf.data.tables import itemize
-from asrcrf.errors import InputError
+from asrcrf.errors import InputError, blaming
 
 Record = Mapping[str, Any]
 
 _PLAIN_CUTS = ("MonoCut", "MultiCut", "Cut")
+_NOT_TEXT = re.compile(r"[\0\ud800-\udc7f\udd00-\udfff]")  # The other halves are a path's bytes.
 _DECIMALS = 8  # Of seconds, as Lhotse rounds them.
 
 
@@ -33,7 +34,8 @@ def read_lhotse(manifest: Path, supervisions: Path | None, channel: int | None =
     else:
         _for_each(manifest, reader.note_recording)
         _for_each(supervisions, reader.add_supervision)
-    return imported_corpus(reader.utterances.values())
+    with blaming(supervisions or manifest):
+        return imported_corpus(reader.utterances.values())
 
 
 def _for_each(path: Path, add: Callable[[Record], None]) -> None:
@@ -65,7 +67,7 @@ def _records(path: Path) -> Iterator[Record]:
                     yield json.loads(line)
     except InputError:
         raise
-    except (ValueError, RecursionError, OSError, EOFError, zlib.error) as error:
+    except (ValueError, RecursionError, OSError) as error:
         raise InputError(
             f"{place} is not a Lhotse manifest ({error}); give .json or .jsonl, gzipped or not"
         ) from None
@@ -118,6 +120,9 @@ class _Reader:
         words = None if record.get("text") is None else tuple(record["text"].split())
         speaker = self._speakers.of(str(record.get("speaker") or name))
         utterance = Utterance(name, speaker, words, source, replace(segment, start=start, end=end))
+        spelt = " ".join([name, speaker, segment.recording, str(source), *(words or ())])
+        if _NOT_TEXT.search(spelt):
+            raise InputError(f"{name!r} has a NUL or half a surrogate pair in a name or its text")
         if utterance not in self.utterances:  # Cuts that overlap repeat a supervision.
             self.utterances[utterance] = replace(utterance, id=self._ids.new(name))
 

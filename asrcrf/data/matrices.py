@@ -114,8 +114,7 @@ def _read_values(reader: Reader, kind: np.dtype | str, dimensions: int) -> np.nd
 
 def _read_text(reader: Reader) -> np.ndarray:
     """The rows between `[` and `]`, which end at newlines or semicolons."""
-    while reader.peek().isspace():
-        reader.read(1)
+    reader.skip_space()
     if reader.peek() not in (b"[", b""):
         raise InputError(
             f"expected a matrix or vector, but found {reader.read_up_to(20).decode('latin-1')!r}; "

@@ -30,8 +30,8 @@ _SHORT_NAMES = {
     "NODES": "N", "LINKS": "L", "UTTERANCE": "U", "time": "t", "WORD": "W", "START": "S",
     "END": "E", "acoustic": "a", "language": "l",
 }  # fmt: skip
-_FIELD = re.compile(r"""\s*(\w+)\s*=\s*(?:"((?:\\.|[^"\\])*)"(?!\S)|(\S+))""")
-_MAX_FRAMES = 1 << 30
+_FIELD = re.compile(r"""\s*(\w+)\s*=\s*(?:"((?:\\.|[^"\\])*+)"(?!\S)|(\S+))""")
+_MAX_FRAMES = 1 << 24
 _MAX_LAG_SECONDS, _MAX_REPAIRS = 0.1, 20
 
 

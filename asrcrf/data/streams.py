@@ -4,20 +4,27 @@ A command here runs without question, so a location must be one that the user ty
 """
 
 import gzip
+import io
+import os
 import secrets
 import shutil
 import signal
 import subprocess
 import sys
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import IO, cast
+from typing import IO, Any, cast
 
 from asrcrf.errors import InputError
 
+MAX_LINE_BYTES = 1 << 26
+MAX_GZIP_RATIO = 200  # Lattices and text pack about 10 to 1, and a bomb about 1,000 to 1.
+
 _BLOCK_BYTES = 1 << 24  # Read at a time, so that a lying header cannot claim much memory.
-_MAX_LINE_BYTES = 1 << 26
+_UNPACKED_BLOCK_BYTES = 1 << 16
+_FREELY_UNPACKED_BYTES = 1 << 20
 
 
 class Reader:
@@ -33,6 +40,10 @@ class Reader:
         self._ahead = self._ahead or self._stream.read(1)
         return self._ahead
 
+    def skip_space(self) -> None:
+        while self.peek().isspace():
+            self._ahead, self.offset = b"", self.offset + 1
+
     def read_up_to(self, count: int) -> bytes:
         blocks = [self._take_ahead()] if self._ahead and count else []
         missing = count - len(blocks)
@@ -43,26 +54,78 @@ class Reader:
         return b"".join(blocks)
 
     def read(self, count: int) -> bytes:
+        if count > _BLOCK_BYTES and self._stream.seekable() and _is_on_disk(self._stream):
+            left = os.fstat(self._stream.fileno()).st_size - self._stream.tell()
+            _require_all(left + len(self._ahead), count)
         content = self.read_up_to(count)
-        if len(content) != count:
-            raise InputError(
-                f"it is cut off, with {len(content)} of {count} bytes; copy or make the file again"
-            )
+        _require_all(len(content), count)
         return content
 
     def read_line(self) -> bytes:
         """Up to and including the next newline; nothing at the end."""
         line = self._take_ahead()
         if line != b"\n":
-            line += self._stream.readline(_MAX_LINE_BYTES)
-        if len(line) >= _MAX_LINE_BYTES:
-            raise InputError(f"a line is over {_MAX_LINE_BYTES:,} bytes long; is it an archive?")
+            line += self._stream.readline(MAX_LINE_BYTES)
+        if len(line) >= MAX_LINE_BYTES:
+            raise InputError(f"a line is over {MAX_LINE_BYTES:,} bytes long; is it an archive?")
         self.offset += len(line)
         return line
 
     def _take_ahead(self) -> bytes:
         ahead, self._ahead = self._ahead, b""
         return ahead
+
+
+def _is_on_disk(stream: IO[bytes]) -> bool:
+    return isinstance(getattr(stream, "raw", None), io.FileIO)
+
+
+def _require_all(present: int, wanted: int) -> None:
+    if present < wanted:
+        raise InputError(
+            f"it is cut off, with {present} of {wanted} bytes; copy or make the file again"
+        )
+
+
+class _Unpacked(io.RawIOBase):
+    """What a gzip file holds. Every fault, growth beyond reason included, is an OSError."""
+
+    def __init__(self, packed: IO[bytes]) -> None:
+        self._packed, self._gzip = packed, gzip.GzipFile(fileobj=packed)
+
+    def readinto(self, buffer: Any) -> int:
+        try:
+            block = self._gzip.read1(min(len(buffer), _UNPACKED_BLOCK_BYTES))
+        except (EOFError, zlib.error, gzip.BadGzipFile) as error:
+            raise OSError(f"it is cut off or damaged ({error}); copy or pack it again") from None
+        excess = self._gzip.tell() - _FREELY_UNPACKED_BYTES
+        if excess > 0 and self.seekable() and excess > MAX_GZIP_RATIO * self._packed.tell():
+            raise OSError(
+                f"it unpacks to over {MAX_GZIP_RATIO} times its size; if that is right, unpack it "
+                "with gunzip first"
+            )
+        buffer[: len(block)] = block
+        return len(block)
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        """By reading, so that the same checks hold."""
+        assert whence != io.SEEK_END, "the size is not known"
+        offset += self._gzip.tell() if whence == io.SEEK_CUR else 0
+        if offset < self._gzip.tell():
+            self._gzip.rewind()
+        while (gap := offset - self._gzip.tell()) and self.read(min(gap, _UNPACKED_BLOCK_BYTES)):
+            pass
+        return self._gzip.tell()
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return self._packed.seekable()
+
+    def close(self) -> None:
+        self._packed.close()
+        super().close()
 
 
 def is_plain_file(location: str) -> bool:
@@ -74,7 +137,7 @@ def open_input(location: str) -> Iterator[IO[bytes]]:
     if location == "-":
         yield sys.stdin.buffer
     elif location.endswith("|"):
-        with _pipe(location[:-1].strip(), reading=True) as pipe:
+        with _pipe(location[:-1].strip(), is_input=True) as pipe:
             yield pipe
     else:
         with open_file(location) as file:
@@ -83,10 +146,26 @@ def open_input(location: str) -> Iterator[IO[bytes]]:
 
 def open_file(name: str) -> IO[bytes]:
     """Open a file for reading, unpacking `.gz`. No name runs a command."""
+    with reading(name):
+        file = Path(name).open("rb")  # noqa: SIM115
+    if name.endswith(".gz"):
+        return io.BufferedReader(_Unpacked(file), _UNPACKED_BLOCK_BYTES)
+    return file
+
+
+def read_file(path: Path) -> bytes:
+    """The whole of a file, unpacked if it is `.gz`."""
+    with open_file(str(path)) as file, reading(path):
+        return file.read()
+
+
+@contextmanager
+def reading(name: Path | str) -> Iterator[None]:
+    """Turn an OSError into an InputError that names the file."""
     try:
-        return cast(IO[bytes], gzip.open(name) if name.endswith(".gz") else Path(name).open("rb"))
+        yield
     except OSError as error:
-        raise InputError(f"cannot read {name}: {error.strerror}") from None
+        raise InputError(f"cannot read {name}: {error.strerror or error}") from None
 
 
 @contextmanager
@@ -96,7 +175,7 @@ def open_output(location: str) -> Iterator[IO[bytes]]:
         yield sys.stdout.buffer
         sys.stdout.buffer.flush()
     elif location.startswith("|"):
-        with _pipe(location[1:].strip(), reading=False) as pipe:
+        with _pipe(location[1:].strip(), is_input=False) as pipe:
             yield pipe
     else:
         try:
@@ -132,12 +211,12 @@ def _replacing(path: Path) -> Iterator[IO[bytes]]:
 
 
 @contextmanager
-def _pipe(command: str, *, reading: bool) -> Iterator[IO[bytes]]:
+def _pipe(command: str, *, is_input: bool) -> Iterator[IO[bytes]]:
     """The command's own messages go straight to standard error."""
     process = subprocess.Popen(
         ["bash", "-o", "pipefail", "-c", command],
-        stdin=None if reading else subprocess.PIPE,
-        stdout=subprocess.PIPE if reading else None,
+        stdin=None if is_input else subprocess.PIPE,
+        stdout=subprocess.PIPE if is_input else None,
     )
     try:
         with cast(IO[bytes], process.stdout or process.stdin) as pipe:
@@ -147,7 +226,7 @@ def _pipe(command: str, *, reading: bool) -> Iterator[IO[bytes]]:
         # If the command failed, that is the cause, and what went wrong here is only its effect.
         with suppress(subprocess.TimeoutExpired):
             _check_status(command, process.wait(timeout=1))
-        if isinstance(error, BrokenPipeError) and not reading:
+        if isinstance(error, BrokenPipeError) and not is_input:
             raise InputError(f"the command {command!r} stopped reading before the end") from None
         raise
     finally:

@@ -1,18 +1,18 @@
 """The one reader of text tables: UTF-8, with fields split on ASCII spaces and tabs only."""
 
-import gzip
 import re
 import sys
 import unicodedata
-import zlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import nullcontext
+from itertools import islice
 from pathlib import Path
-from typing import IO, Any, NamedTuple
+from typing import NamedTuple
 
+from asrcrf.data.streams import MAX_LINE_BYTES, open_file, open_output, reading
 from asrcrf.errors import InputError
 
-MAX_LINE_BYTES = 1 << 26
+_LINES_PER_WRITE = 10_000
 
 # Characters that look like a separator or like nothing, and so would hide inside a word.
 _HIDDEN = re.compile(r"[^\S \t]|[\x00-\x08\x0e-\x1f\ufeff]")
@@ -41,21 +41,19 @@ def read_lines(
     Given a list of `problems`, a line's fault goes there and the line is read as best it can be.
     """
     forbidden = _HIDDEN_IN_FILE_NAMES if file_names else _HIDDEN
-    try:
-        with _open(path, "rb") as stream:
-            for number, raw in enumerate(iter(lambda: stream.readline(MAX_LINE_BYTES), b""), 1):
-                try:
-                    text = _decode(raw, forbidden, path, number)
-                except InputError as error:
-                    if problems is None or b"\0" in raw or len(raw) == MAX_LINE_BYTES:
-                        raise  # The last two are no table at all, and every line would be listed.
-                    problems.append(str(error))
-                    text = " ".join(raw.decode("utf-8-sig", "replace").split())
-                if text:
-                    fields = re.split("[ \t]+", text) if file_names else text.split()
-                    yield Line(number, text, tuple(fields))
-    except (OSError, EOFError, zlib.error) as error:
-        raise InputError(f"cannot read {path}: {getattr(error, 'strerror', '') or error}") from None
+    opened = nullcontext(sys.stdin.buffer) if str(path) == "-" else open_file(str(path))
+    with opened as stream, reading(path):
+        for number, raw in enumerate(iter(lambda: stream.readline(MAX_LINE_BYTES), b""), 1):
+            try:
+                text = _decode(raw, forbidden, path, number)
+            except InputError as error:
+                if problems is None or b"\0" in raw or len(raw) == MAX_LINE_BYTES:
+                    raise  # The last two are no table at all, and every line would be listed.
+                problems.append(str(error))
+                text = " ".join(raw.decode("utf-8-sig", "replace").split())
+            if text:
+                fields = re.split("[ \t]+", text) if file_names else text.split()
+                yield Line(number, text, tuple(fields))
 
 
 def read_keyed_lines(
@@ -91,15 +89,11 @@ def write_table(path: Path | str, table: Mapping[str, Sequence[str]]) -> None:
 
 def write_lines(path: Path | str, lines: Iterable[str]) -> None:
     """Write UTF-8 lines. `-` is standard output; a `.gz` file is packed."""
-    content = "".join(f"{line}\n" for line in lines).encode()
-    try:
-        with _open(path, "wb") as stream:
-            stream.write(content)
-            stream.flush()
-    except BrokenPipeError:
-        raise
-    except OSError as error:
-        raise InputError(f"cannot write {path}: {error.strerror}") from None
+    remaining = iter(lines)
+    # An absolute path is never taken for a command.
+    with open_output("-" if str(path) == "-" else str(Path(path).absolute())) as stream:
+        while run := list(islice(remaining, _LINES_PER_WRITE)):
+            stream.write("".join(f"{line}\n" for line in run).encode())
 
 
 def itemize(heading: str, problems: Sequence[str], limit: int = 20) -> str:
@@ -108,14 +102,6 @@ def itemize(heading: str, problems: Sequence[str], limit: int = 20) -> str:
     if len(problems) > limit:
         shown.append(f"and {len(problems) - limit} more")
     return "\n  ".join([f"{heading}:", *shown])
-
-
-def _open(path: Path | str, mode: str) -> AbstractContextManager[IO[Any] | gzip.GzipFile]:
-    if str(path) == "-":
-        return nullcontext(sys.stdin.buffer if mode == "rb" else sys.stdout.buffer)
-    if Path(path).suffix == ".gz":
-        return gzip.GzipFile(path, mode, mtime=0)
-    return Path(path).open(mode)
 
 
 def _decode(raw: bytes, forbidden: re.Pattern[str], path: Path | str, number: int) -> str:

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from asrcrf.data.ctm import Token
-from asrcrf.data.streams import open_file
+from asrcrf.data.streams import read_file
 from asrcrf.errors import InputError
 
 _DECIMALS = 6  # Of seconds: finer than a sample, and coarser than the error of start + duration.
@@ -180,8 +180,7 @@ class _Values:
 
 
 def _read_text(path: Path) -> str:
-    with open_file(str(path)) as file:
-        content = file.read()
+    content = read_file(path)
     if content.startswith(b"ooBinaryFile"):
         raise InputError(f"{path} is in Praat's binary form; save it from Praat as a text file")
     is_utf16 = content.startswith((codecs.BOM_UTF16_BE, codecs.BOM_UTF16_LE))

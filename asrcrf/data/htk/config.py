@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from asrcrf.data.htk.kinds import Kind
-from asrcrf.data.htk.strings import split_fields
+from asrcrf.data.htk.strings import line_fields
 from asrcrf.data.tables import read_lines
-from asrcrf.errors import InputError
+from asrcrf.errors import InputError, blaming
 
 _SETTING = re.compile(r"(?:(\w+)\s*:\s*)?(\w+)\s*=\s*([^#\s].*)")
 _INCLUDE = re.compile(r'#\s*include\s+"([^"]+)"')
@@ -33,7 +33,8 @@ class HtkConfig:
     def target_kind(self) -> Kind:
         if "TARGETKIND" not in self.values:
             raise InputError(f"{self.path} has no TARGETKIND; give the config of the features")
-        return Kind.parse(self.values["TARGETKIND"]).content
+        with blaming(self.path):
+            return Kind.parse(self.values["TARGETKIND"]).content
 
     def number(self, name: str, default: float) -> float:
         try:
@@ -68,7 +69,7 @@ def read_config(path: Path) -> HtkConfig:
                 read(file.parent / included[1])
             elif setting := _SETTING.fullmatch(line.text):
                 module, name, rest = setting.groups("")
-                value = split_fields(rest.partition("#")[0])[0].text
+                value = line_fields(file, line._replace(text=rest.partition("#")[0]))[0].text
                 by_module.get(module.upper(), {})[name.upper()] = value
             elif not line.text.startswith("#"):
                 raise InputError(

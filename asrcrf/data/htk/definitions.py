@@ -1,6 +1,6 @@
 """HTK's model definitions (MMFs) and lists of models: one stream of diagonal Gaussians."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
@@ -9,7 +9,7 @@ import numpy as np
 
 from asrcrf.data.htk.kinds import BASES, Kind
 from asrcrf.data.htk.scanner import END, Scanner
-from asrcrf.data.htk.strings import split_fields
+from asrcrf.data.htk.strings import line_fields
 from asrcrf.data.tables import read_lines
 from asrcrf.errors import InputError
 
@@ -70,21 +70,21 @@ class HtkModels:
     hmms: Mapping[str, Hmm]  # by logical name
 
 
-def read_models(paths: Iterable[Path], model_list: Path | None = None) -> HtkModels:
+def read_models(paths: Sequence[Path], model_list: Path | None = None) -> HtkModels:
     """Read the files in order, as HTK's `-H` options do. Without a list, every HMM is used."""
-    parser = _Parser()
+    parser, files = _Parser(), ", ".join(map(str, paths))
     for path in paths:
         parser.read(Scanner(path), path.name)
     hmms = {name: part for (macro, name), part in parser.macros.items() if macro == "~h"}
     if not hmms:
-        raise InputError("the files define no HMM (~h); give hmmdefs too")
+        raise InputError(f"{files}: no HMM (~h) is defined; give hmmdefs too")
     if parser.kind is None:
-        raise InputError("the files name no parameter kind (~o); give the file `macros` too")
+        raise InputError(f"{files}: no parameter kind (~o) is named; give the file `macros` too")
     # Macros let a small file stand for a great many numbers.
     states = {state for hmm in hmms.values() for state in hmm.states}
     numbers = 2 * parser.dimension * sum(len(state.gaussians) for state in states)
     if numbers + sum(hmm.transitions.size for hmm in hmms.values()) > _MAX_NUMBERS:
-        raise InputError(f"the models have over {_MAX_NUMBERS:,} parameters; import a smaller set")
+        raise InputError(f"{files}: over {_MAX_NUMBERS:,} parameters; import a smaller set")
     hmms = _listed(model_list, hmms) if model_list else hmms
     return HtkModels(parser.kind, parser.dimension, hmms)
 
@@ -92,7 +92,7 @@ def read_models(paths: Iterable[Path], model_list: Path | None = None) -> HtkMod
 def _listed(path: Path, physical: Mapping[str, Hmm]) -> dict[str, Hmm]:
     hmms: dict[str, Hmm] = {}
     for line in read_lines(path):
-        names = [field.text for field in split_fields(line.text)]
+        names = [field.text for field in line_fields(path, line)]
         if len(names) > 2 or names[-1] not in physical:
             raise InputError(
                 f"{path}, line {line.number}: expected `[LOGICAL] PHYSICAL`, but no HMM is "
@@ -162,7 +162,7 @@ class _Parser:
         while True:
             token = self._token()
             if token[1:-1].partition("_")[0] in BASES:
-                self._set_kind(Kind.parse(token[1:-1]).content)
+                self._set_kind(token[1:-1])
                 scanner.expect(token)
             elif scanner.take("<VECSIZE>"):
                 self._set_dimension(scanner.integer())
@@ -174,7 +174,11 @@ class _Parser:
             elif not (scanner.take("<DIAGC>") or scanner.take("<NULLD>")):
                 return
 
-    def _set_kind(self, kind: Kind) -> None:
+    def _set_kind(self, name: str) -> None:
+        try:
+            kind = Kind.parse(name).content
+        except InputError as error:
+            raise self._scanner.error(str(error)) from None
         if kind.base == "DISCRETE" or "V" in kind:
             raise self._refusal(f"discrete output distributions ({kind})")
         if self.kind not in (None, kind):

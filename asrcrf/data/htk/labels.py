@@ -13,10 +13,10 @@ from typing import NamedTuple
 from asrcrf.data.ctm import Ctm, Token
 from asrcrf.data.htk.listings import by_id, file_name, list_folder
 from asrcrf.data.htk.parameters import TICKS_A_SECOND
-from asrcrf.data.htk.strings import Field, escaped, split_fields
+from asrcrf.data.htk.strings import Field, escaped, line_fields
 from asrcrf.data.tables import Line, read_lines
 from asrcrf.data.transcripts import Transcripts
-from asrcrf.errors import InputError
+from asrcrf.errors import InputError, blaming
 
 logger = logging.getLogger(__name__)
 
@@ -45,7 +45,8 @@ def read_labels(path: Path, id_parts: int = 1) -> Labels:
         raise InputError(f"{path}: a master label file starts with the line {MLF_HEADER}; add it")
     else:
         files = [(str(path), _labels(path, lines))]
-    return by_id(files, id_parts)
+    with blaming(path):
+        return by_id(files, id_parts)
 
 
 def at_level(labels: Labels, level: int) -> Labels:
@@ -105,7 +106,7 @@ def _entries(path: Path, lines: list[Line]) -> Iterator[tuple[str, list[Line]]]:
     remaining = (line for line in lines if line.text != MLF_HEADER)
     for heading in remaining:
         where = f"{path}, line {heading.number}"
-        pattern, *rest = _fields(path, heading)
+        pattern, *rest = line_fields(path, heading)
         if rest and rest[0].text in ("->", "=>"):
             raise InputError(f"{where}: this MLF points to a folder of labels; give that folder")
         if rest or not pattern.is_quoted:
@@ -134,7 +135,7 @@ def _labels(path: Path, lines: Iterable[Line]) -> list[Label]:
 
 def _label(path: Path, line: Line) -> Label:
     """A number is a time only where a label can follow it, and mere digits are never a score."""
-    fields, times = _fields(path, line), list[float]()
+    fields, times = line_fields(path, line), list[float]()
     while len(times) < 2 and len(fields) > 1 and _is_number(fields[0]):
         times.append(float(fields.pop(0).text))
     first, *rest = fields
@@ -149,13 +150,6 @@ def _label(path: Path, line: Line) -> Label:
         names = tuple("_".join(field.text.split()) for field in [first, *higher])
         return Label(names, *map(int, times))
     raise InputError(f"{path}, line {line.number}: {problem}")
-
-
-def _fields(path: Path, line: Line) -> list[Field]:
-    try:
-        return split_fields(line.text)
-    except InputError as error:
-        raise InputError(f"{path}, line {line.number}: {error}") from None
 
 
 def _is_number(field: Field) -> bool:

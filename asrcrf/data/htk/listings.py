@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple, TypeVar
 
-from asrcrf.data.htk.strings import split_fields
+from asrcrf.data.htk.strings import line_fields
 from asrcrf.data.tables import read_lines
 from asrcrf.errors import InputError
 
@@ -28,9 +28,8 @@ def read_script(path: Path) -> Iterator[Listed]:
     Of the two names on a line of HCopy's script, the second is the one that HCopy wrote.
     """
     for line in read_lines(path, file_names=True):
-        fields = split_fields(line.text)
-        found = _EXTENDED.fullmatch(fields[-1].text)
-        if len(fields) > 2 or not found:
+        fields = line_fields(path, line)
+        if len(fields) not in (1, 2) or not (found := _EXTENDED.fullmatch(fields[-1].text)):
             raise InputError(
                 f"{path}, line {line.number}: expected one file name; quote a name with spaces"
             )

@@ -11,7 +11,8 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from asrcrf.data.htk.kinds import Kind
-from asrcrf.errors import InputError
+from asrcrf.data.streams import reading
+from asrcrf.errors import InputError, blaming
 
 ByteOrder = Literal["big", "little"]
 
@@ -33,7 +34,7 @@ class Parameters(NamedTuple):
 
 def read_parameters(path: Path) -> Parameters:
     """Read a file of either byte order: the one in which its header fits its size."""
-    try:
+    with reading(path), blaming(path):
         with path.open("rb") as file:
             mark, rows, period, kind = _layout(file.read(_HEADER_BYTES), path.stat().st_size)
             body = file.read()
@@ -42,10 +43,6 @@ def read_parameters(path: Path) -> Parameters:
             if _checksum(body, mark) != stored:
                 raise InputError("its checksum is wrong; copy or make the file again")
         return Parameters(_decoded(body, mark, rows, kind), kind, period)
-    except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror}") from None
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from None
 
 
 def encode_parameters(parameters: Parameters, byte_order: ByteOrder = "big") -> bytes:

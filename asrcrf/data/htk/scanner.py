@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from asrcrf.data.htk.strings import QUOTED, unescaped
+from asrcrf.data.streams import read_file
 from asrcrf.errors import InputError
 
 END = "the end of the file"
@@ -31,10 +32,7 @@ class Scanner:
     """`token` is what comes next: `<KEYWORD>`, `~x` or END. `take` moves past it."""
 
     def __init__(self, path: Path) -> None:
-        try:
-            self._path, self._content = path, path.read_bytes()
-        except OSError as error:
-            raise InputError(f"cannot read {path}: {error.strerror}") from None
+        self._path, self._content = path, read_file(path)
         self._position = 0
         self._is_binary = False
 
@@ -57,7 +55,11 @@ class Scanner:
         if not (found := _NAME.match(self._content, self._position)):
             raise self.error("expected a name; is the file cut off?")
         self._position = found.end()
-        return unescaped((found[1] or found[2] or found[3] or b"").decode(errors="surrogateescape"))
+        written = found[1] or found[2] or found[3] or b""
+        try:
+            return unescaped(written.decode(errors="surrogateescape"))
+        except InputError as error:
+            raise self.error(str(error)) from None
 
     def integer(self) -> int:
         """A count or an index, which HTK keeps in 16 bits."""

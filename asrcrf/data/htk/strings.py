@@ -1,8 +1,10 @@
 """HTK's strings: bare or in quotes, with backslash escapes, and in octal beyond ASCII."""
 
 import re
+from pathlib import Path
 from typing import NamedTuple
 
+from asrcrf.data.tables import Line
 from asrcrf.errors import InputError
 
 # A quote that is never closed, as in 'EM, is taken for part of the word.
@@ -23,10 +25,19 @@ def split_fields(line: str) -> list[Field]:
     ]
 
 
+def line_fields(path: Path, line: Line) -> list[Field]:
+    try:
+        return split_fields(line.text)
+    except InputError as error:
+        raise InputError(f"{path}, line {line.number}: {error}") from None
+
+
 def unescaped(text: str) -> str:
     def byte(escape: re.Match[bytes]) -> bytes:
         return bytes([int(escape[1], 8)]) if len(escape[1]) == 3 else escape[1]
 
+    if "\\000" in text:
+        raise InputError(f"{text[:40]!r} holds a NUL character; remove it")
     try:
         return _ESCAPE.sub(byte, text.encode(errors="surrogateescape")).decode()
     except UnicodeDecodeError:
