@@ -47,6 +47,16 @@ def threads(jobs: int) -> Iterator[None]:
             executor.shutdown(cancel_futures=True)
 
 
+@contextmanager
+def on_cluster(workers: Workers | None) -> Iterator[None]:
+    """Let `map_shards` use `workers`."""
+    token = cluster.set(workers)
+    try:
+        yield
+    finally:
+        cluster.reset(token)
+
+
 def runs_of(size: int, items: Sequence[Piece]) -> list[Sequence[Piece]]:
     """Cut `items` into pieces of `size`; the last may be shorter."""
     return [items[start : start + size] for start in range(0, len(items), size)]

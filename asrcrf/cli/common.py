@@ -1,4 +1,4 @@
-"""What the subcommands share: the parser, --jobs and --allow-commands."""
+"""What the subcommands share: the parser, --jobs, --device and --allow-commands."""
 
 import argparse
 import inspect
@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, NoReturn
 
+from asrcrf import devices
 from asrcrf.cli.terminal import warnings_shown
 from asrcrf.data.commands import allow_commands
 from asrcrf.errors import UsageError
@@ -35,6 +36,12 @@ class Parser(argparse.ArgumentParser):
             help="threads to use; results do not depend on it (default: one for each core)",
         )
         group.add_argument(
+            "--device",
+            choices=devices.DEVICES,
+            default=devices.CPU,
+            help="cuda runs networks, encoders and Gaussian scoring on a GPU",
+        )
+        group.add_argument(
             "--allow-commands",
             action="store_true",
             help="run the shell commands that data files such as wav.scp hold",
@@ -49,7 +56,7 @@ def running(options: argparse.Namespace, level: int = NOTE) -> Iterator[None]:
     """Apply the common options, and show what is logged at `level` or above."""
     token = allow_commands.set(options.allow_commands)
     try:
-        with warnings_shown(level), threads(options.jobs):
+        with warnings_shown(level), devices.using(options.device), threads(options.jobs):
             yield
     finally:
         allow_commands.reset(token)

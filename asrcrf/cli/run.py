@@ -2,13 +2,15 @@
 
 import sys
 from collections.abc import Iterator
+from contextlib import nullcontext
 from pathlib import Path
 
-from asrcrf import devices
 from asrcrf.cli.common import Parser, running
 from asrcrf.cli.terminal import emit, progress_shown, say
 from asrcrf.errors import UsageError
+from asrcrf.parallel import on_cluster
 from asrcrf.pipeline import report
+from asrcrf.pipeline.cluster import parse_cluster, started_lazily
 from asrcrf.pipeline.planner import plan_recipe
 from asrcrf.pipeline.results import Row
 from asrcrf.pipeline.runner import rehearse, run_plan
@@ -34,6 +36,12 @@ def run(arguments: list[str]) -> int:
     )
     parser.add_argument("--out", metavar="DIR", help="for results and cache (default: exp/RECIPE)")
     parser.add_argument("--system", metavar="NAME", help="run only what this system needs")
+    parser.add_argument(
+        "--cluster",
+        metavar="SPEC",
+        help="Dask workers: local:N, tcp://HOST:PORT, or slurm, sge, pbs or a preset's file, "
+        "with :JOBS if you like",
+    )
     parser.add_argument("--dry-run", action="store_true", help="check, and say what would run")
     parser.add_common_options()
     options = parser.parse_intermixed_args(arguments)
@@ -41,14 +49,16 @@ def run(arguments: list[str]) -> int:
     folder = Path(options.out or Path("exp", name)).expanduser()
 
     assignments = _assignments(options.assignments)
-    device = assignments.pop("device", devices.CPU)
+    options.device = assignments.pop("device", options.device)
+    connect = None if options.cluster is None else parse_cluster(options.cluster)
     plan = plan_recipe(options.recipe, assignments, options.system)
-    with running(options), devices.using(device):
+    with running(options):
         if options.dry_run:
             for line in rehearse(plan, folder, options.system):
                 emit(line)
             return 0
-        with progress_shown():
+        cluster = started_lazily(connect, folder) if connect else nullcontext()
+        with cluster as workers, on_cluster(workers), progress_shown():
             summary = run_plan(plan, folder, [name, *options.assignments], options.system, say)
     for line in _table(summary.rows):
         emit(line)

@@ -1,0 +1,11 @@
+# Workers through PBS. Copy this file, edit it, and give it to --cluster. See docs/cluster.md.
+system: pbs
+jobs: 4
+cores: 8  # For each job, with a worker on each core.
+memory: 16GB  # For each job.
+walltime: 12:00:00
+queue:
+account:
+interface:  # Where this machine listens, such as ib0. By default, at its host name.
+job-extra-directives: []
+job-script-prologue: []  # Shell lines, such as `module load python`.
