@@ -12,6 +12,8 @@ from safetensors import SafetensorError
 from asrcrf.errors import InputError
 
 FORMAT_VERSION = 1
+# What Python raises when settings or arrays are not of the form that their reader takes.
+DAMAGE = (LookupError, TypeError, ValueError, AttributeError, ArithmeticError, RecursionError)
 
 
 def write_stored(
@@ -44,7 +46,7 @@ def read_stored(folder: Path, kind: str) -> tuple[dict[str, Any], dict[str, np.n
         settings = json.loads(path.read_bytes())
         version = settings.pop("version")
         arrays = safetensors.numpy.load_file(folder / f"{kind}.safetensors")
-    except (ValueError, KeyError, TypeError, AttributeError, OSError, SafetensorError) as error:
+    except (*DAMAGE, OSError, SafetensorError) as error:
         raise InputError(f"{folder}: the stored {kind} is damaged ({error})") from error
     if version != FORMAT_VERSION:
         raise InputError(

@@ -78,16 +78,17 @@ def extraction_of(config: HtkConfig, kind: Kind, sample_frequency: float | None)
 def qualifiers_of(config: HtkConfig, kind: Kind) -> HtkQualifiers:
     """The step that follows `extraction_of`."""
     step = _added_on_loading(config, kind)
+    changes: dict[str, Any] = {}
     if kind.base in _CEPSTRAL:
-        step = replace(step, scale=config.number("CEPSCALE", 1))
+        changes["scale"] = config.number("CEPSCALE", 1)
         if "0" not in kind and "E" not in kind:
-            return replace(step, last_column="unwanted")
+            changes["last_column"] = "unwanted"
     if "E" in kind and config.flag("ENORMALISE", True):
-        scale, floor = config.number("ESCALE", 0.1), config.number("SILFLOOR", 50)
-        return replace(
-            step, last_column="normalised-energy", energy_scale=scale, silence_floor=floor
-        )
-    return step
+        changes["last_column"] = "normalised-energy"
+        changes["energy_scale"] = config.number("ESCALE", 0.1)
+        changes["silence_floor"] = config.number("SILFLOOR", 50)
+    with blaming(config.path):
+        return replace(step, **changes)
 
 
 def converted(stored: Parameters, config: HtkConfig, target: Kind) -> np.ndarray:

@@ -175,6 +175,11 @@ class CepstralOptions(MelOptions):
     num_ceps: Annotated[int, Option("coefficients, counting C0", 1)] = 13
     cepstral_lifter: Annotated[float, Option("liftering constant; 0 for none", 0, 10**4)] = 22.0
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if 0 < self.cepstral_lifter < 1e-6:  # The lifter divides by it.
+            raise InputError(f"cepstral-lifter {self.cepstral_lifter:g} is too small; 0 means none")
+
     @property
     def spectral_dimension(self) -> int:
         return self.num_ceps

@@ -4,6 +4,7 @@ Nothing is converted here, so `no`, `011` and `1e-3` keep their spelling until t
 takes them gives them a type.
 """
 
+import re
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -145,8 +146,9 @@ class _Builder:
 
     def _content(self, event: yaml.Event, line: int, depth: int) -> Node:
         if isinstance(event, yaml.ScalarEvent):
-            if "\0" in event.value:
-                raise Node(self.path, line).error("a value cannot hold a NUL character")
+            if found := re.search(r"[\0\ud800-\udfff]", event.value):
+                what = "half a surrogate pair" if found[0] != "\0" else "a NUL character"
+                raise Node(self.path, line).error(f"a value cannot hold {what}")
             is_blank = not event.value and not event.style
             return Blank(self.path, line) if is_blank else Text(self.path, line, event.value)
         children = []

@@ -31,6 +31,8 @@ def plan_recipe(recipe: str, assignments: Mapping[str, str], system: str | None 
         return _Planner(path, assignments).plan(system)
     except RecursionError:
         raise InputError(f"{path}: stages, groups or variables are chained too deep") from None
+    except OSError as error:
+        raise InputError(f"{path}: cannot read {error.filename}: {error.strerror}") from None
 
 
 class _Planner:

@@ -1,5 +1,6 @@
 """Fit what a recipe says about one stage to that stage's declaration."""
 
+import os
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
@@ -73,7 +74,8 @@ def _members(value: Value, shape: str) -> list[tuple[str, Value]]:
 def _source(value: Value, name: str, kind: str, resolve: Resolver) -> Output | Path:
     text = value.text()
     if text.file is None or "/" in text.text:
-        return _existing(text.folder / Path(text.text).expanduser(), name, text)
+        path = os.path.expanduser(text.text)  # noqa: PTH111 (Path's raises for ~nobody)
+        return _existing(text.folder / path, name, text)
     output = resolve(value)
     if not fits(output.kind, kind):
         raise text.error(f"the input {name} takes {kind}, but {output} gives {output.kind}")

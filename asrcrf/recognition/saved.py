@@ -11,7 +11,7 @@ import numpy as np
 
 from asrcrf.data.arpa import read_arpa, write_arpa
 from asrcrf.data.lexicon import read_lexicon, write_lexicon
-from asrcrf.data.stored import read_stored, write_stored
+from asrcrf.data.stored import DAMAGE, read_stored, write_stored
 from asrcrf.errors import InputError
 from asrcrf.features.encoders.files import copy_encoder
 from asrcrf.features.encoders.settings import Encoder
@@ -85,7 +85,7 @@ def model_from_parts(
     scorer = pkgutil.resolve_name(_SCORERS[settings["scorer"]["kind"]])
     model = AcousticModel(
         FrontEnd.from_settings(settings["front_end"]),
-        HmmSet(tuple(settings["phones"]), **arrays_within("hmms.", arrays)),
+        HmmSet(_names(settings["phones"]), **arrays_within("hmms.", arrays)),
         scorer.from_parts(settings["scorer"], arrays_within("scorer.", arrays)),
         arrays["transitions"],
         arrays["phone_bigram"],
@@ -158,13 +158,18 @@ def load_recognizer(folder: Path) -> Recognizer:
     model = load_model(folder)
 
     def language() -> Language:
-        return Language(read_lexicon(folder / _LEXICON), read_arpa(folder / _LM))
+        lexicon = read_lexicon(folder / _LEXICON)
+        if lacking := set(settings["words"]).difference(lexicon.entries):
+            raise InputError(
+                f"{folder / _LEXICON} lacks the model's word {min(lacking)}; copy it again"
+            )
+        return Language(lexicon, read_arpa(folder / _LM))
 
     with reporting_damage(folder):
         return Recognizer(
             model,
             Graph(arc_columns(**arrays_within("arcs.", arrays)), arrays["column"]),
-            tuple(map(str, settings["words"])),
+            _names(settings["words"]),
             Search(**settings["search"]),
             language if settings["has_language"] else None,
             Calibration.from_settings(settings.get("calibration", {})),
@@ -184,6 +189,14 @@ def _with_encoder(folder: Path, owner: Owner) -> Owner:
     return replace(owner, front_end=replace(owner.front_end, extraction=carried))
 
 
+def _names(listed: Any) -> tuple[str, ...]:
+    """Phones or words, which will be printed."""
+    if not isinstance(listed, list | tuple):
+        raise TypeError("names are not in a list")
+    "".join(listed).encode()  # Raises for whatever is not text.
+    return tuple(listed)
+
+
 def _named(prefix: str, arrays: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
     return {prefix + name: array for name, array in arrays.items()}
 
@@ -197,7 +210,7 @@ def arrays_within(prefix: str, arrays: Mapping[str, np.ndarray]) -> dict[str, np
 def reporting_damage(folder: Path) -> Iterator[None]:
     try:
         yield
-    except (LookupError, TypeError, ValueError) as error:
+    except DAMAGE as error:
         raise InputError(
             f"{folder}: the model is damaged, or from a newer asrcrf ({error}); "
             "copy or train it again"

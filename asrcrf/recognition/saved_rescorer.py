@@ -10,7 +10,7 @@ import numpy as np
 
 from asrcrf.data.arpa import read_arpa, write_arpa
 from asrcrf.data.lexicon import read_lexicon, write_lexicon
-from asrcrf.data.stored import read_stored, write_stored
+from asrcrf.data.stored import DAMAGE, read_stored, write_stored
 from asrcrf.errors import InputError
 from asrcrf.models.segmental.custom import SegmentFeature, by_name
 from asrcrf.models.segmental.durations import CONDITIONS, Durations, Lengths
@@ -55,7 +55,7 @@ def load_rescorer(folder: Path | str, functions: Sequence[SegmentFeature] = ()) 
     try:
         wanted = set(settings["functions"])
         model = _rescorer(folder, settings, arrays["weights"], named)
-    except (KeyError, TypeError, ValueError, AttributeError) as error:
+    except DAMAGE as error:
         raise InputError(f"{folder}: the stored rescorer is damaged ({error})") from None
     if wanted != set(named):
         raise InputError(

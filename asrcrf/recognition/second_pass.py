@@ -9,6 +9,7 @@ from asrcrf.data.ctm import Token
 from asrcrf.data.lattice import EPSILON, Lattices
 from asrcrf.data.lexicon import Lexicon
 from asrcrf.data.ngram import NgramModel
+from asrcrf.errors import InputError
 from asrcrf.metrics.normalisation import Normalisation
 from asrcrf.models.segmental.evidence import Evidence
 from asrcrf.models.segmental.model import Rescorer
@@ -25,6 +26,8 @@ from asrcrf.training.segmental.lexicons import lexicons_of
 def clues_of(
     calibration: Calibration, words: Tier, lattice: Lattices, lexicon: Lexicon
 ) -> np.ndarray:
+    if lacking := set(words.labels).difference(lexicon.entries):
+        raise InputError(f"the CRF's lexicon lacks {min(lacking)}; train it with the first pass's")
     phones = [len(lexicon.entries[word][0].phones) for word in words.labels]
     return calibration.clues(words, lattice, np.array(phones))
 

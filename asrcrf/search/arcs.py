@@ -75,15 +75,27 @@ def epsilon_order(epsilons: np.ndarray, end: int) -> np.ndarray:
 
 @kernel
 def _depths(sources: np.ndarray, targets: np.ndarray, nodes: int) -> np.ndarray:
-    """The most arcs on any path into each node. Epsilon paths are short, so few sweeps do."""
-    depth = np.zeros(nodes, np.int64)
-    changed = True
-    while changed:
-        changed = False
-        for arc in range(len(sources)):
-            if depth[targets[arc]] <= depth[sources[arc]]:
-                if depth[sources[arc]] >= nodes:
-                    raise ValueError("the graph has a cycle of epsilon arcs")
-                depth[targets[arc]] = depth[sources[arc]] + 1
-                changed = True
+    """The most arcs on any path into each node. A node is taken once all arcs into it are."""
+    waiting, latest = np.zeros(nodes, np.int64), np.full(nodes, -1, np.int64)
+    earlier = np.empty(len(sources), np.int64)  # With `latest`, a list of each node's arcs.
+    for arc in range(len(sources)):
+        waiting[targets[arc]] += 1
+        earlier[arc], latest[sources[arc]] = latest[sources[arc]], arc
+    depth, ready, count = np.zeros(nodes, np.int64), np.empty(nodes, np.int64), 0
+    for node in range(nodes):
+        if waiting[node] == 0:
+            ready[count] = node
+            count += 1
+    for place in range(nodes):
+        if place == count:
+            raise ValueError("the graph has a cycle of epsilon arcs")
+        arc = latest[ready[place]]
+        while arc >= 0:
+            target = targets[arc]
+            depth[target] = max(depth[target], depth[sources[arc]] + 1)
+            waiting[target] -= 1
+            if waiting[target] == 0:
+                ready[count] = target
+                count += 1
+            arc = earlier[arc]
     return depth

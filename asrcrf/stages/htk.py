@@ -41,6 +41,7 @@ TargetKind = Annotated[str, Option("such as MFCC_0_D_A_Z, in place of TARGETKIND
 class HtkScript:
     """Parameter files, as a script file lists them or as a folder holds them."""
 
+    path: Path
     files: tuple[Listed, ...]
 
 
@@ -78,9 +79,10 @@ def copy_feats_from_htk(
     """
     target = Kind.parse(kind).content if kind else htk_config and htk_config.target_kind
     config = htk_config or HtkConfig((Path(),), {})
-    files = by_id(((file.name, file) for file in script.files), id_parts)
-    if not files:
-        raise InputError("the script lists no files; write the name of one on each line")
+    with blaming(script.path):
+        files = by_id(((file.name, file) for file in script.files), id_parts)
+        if not files:
+            raise InputError("the script lists no files; write the name of one on each line")
 
     def entries() -> Iterator[tuple[str, np.ndarray]]:
         for key, stored in zip(files, _read_alike(files.values()), strict=True):
@@ -117,9 +119,10 @@ def import_htk(
         )
     pause = silence if silence in alike else next(iter(alike), None)
     front_end = _front_end(models, htk_config, sample_frequency) if htk_config else FrontEnd(None)
-    return HtkSystem(
-        *import_models(models, dictionary, front_end, pause, silence_probability, cross_word)
-    )
+    with blaming(", ".join(map(str, mmf))):
+        return HtkSystem(
+            *import_models(models, dictionary, front_end, pause, silence_probability, cross_word)
+        )
 
 
 def _front_end(models: HtkModels, config: HtkConfig, sample_frequency: float | None) -> FrontEnd:
@@ -166,9 +169,9 @@ def _read_alike(files: Iterable[Listed]) -> Iterator[Parameters]:
 
 def _load_script(path: Path) -> HtkScript:
     if path.is_dir():
-        return HtkScript(tuple(list_folder(path, _SUFFIXES)))
+        return HtkScript(path, tuple(list_folder(path, _SUFFIXES)))
     is_one_file = path.suffix.lower() in _SUFFIXES
-    return HtkScript((Listed(path.name, path),) if is_one_file else tuple(read_script(path)))
+    return HtkScript(path, (Listed(path.name, path),) if is_one_file else tuple(read_script(path)))
 
 
 HTK_CONFIG = Codec(load=read_config, refers_to=lambda path: read_config(path).files)

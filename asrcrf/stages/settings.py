@@ -1,6 +1,7 @@
 """Options as text, typed by their declaration: the same rules in a recipe and in a shell."""
 
 import math
+import os
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -55,7 +56,7 @@ class Setting:
                 raise InputError(f"{self.name} is one of {', '.join(choices)}, not {text!r}")
             return choices[text]
         if wanted in (Path, Path | str):
-            path = folder / Path(text).expanduser()
+            path = folder / os.path.expanduser(text)  # noqa: PTH111 (Path's raises for ~nobody)
             return (
                 text if wanted is not Path and _NAME.fullmatch(text) and not path.is_dir() else path
             )
