@@ -1,9 +1,18 @@
-"""A quicker start for kernels that are compiled already. It rests on numba's private parts."""
+"""A quicker and safer cache of compiled kernels. It rests on numba's private parts."""
 
+import contextlib
+import hashlib
+import pickle
+from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
+import numba
 from numba.core.caching import FunctionCache
 from numba.core.runtime import rtsys
+from numba.core.serialize import dumps
+
+_SEAL_BYTES = hashlib.sha256().digest_size
 
 
 class QuickCache(FunctionCache):
@@ -11,7 +20,47 @@ class QuickCache(FunctionCache):
     than transcribing a file. Code that is compiled already needs only numba's allocator.
     """
 
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function)
+        stem = Path(self.cache_path, self._impl.filename_base)
+        self._cache_file = _SealedFiles(stem, self._impl.locator.get_source_stamp())
+
     def load_overload(self, sig: Any, target_context: Any) -> Any:
         rtsys.initialize(target_context)
-        with self._guard_against_spurious_io_errors():
-            return self._load_overload(sig, target_context)
+        return self._load_overload(sig, target_context)
+
+    def save_overload(self, sig: Any, data: Any) -> None:
+        with contextlib.suppress(OSError):  # On a full disk, the kernel still runs.
+            self._save_overload(sig, data)
+
+
+class _SealedFiles:
+    """A file for each signature of a kernel, headed by a digest of its contents and their origin.
+
+    numba keeps numbered files and an index, so a kill or a second process can leave a signature
+    with another's machine code. Here a file that is stale, damaged or half written is just a miss.
+    """
+
+    def __init__(self, stem: Path, source_stamp: Any) -> None:
+        self._stem, self._source_stamp = stem, source_stamp
+
+    def load(self, key: Any) -> Any:
+        try:
+            stored = self._path(key).read_bytes()
+        except OSError:
+            return None
+        seal, contents = stored[:_SEAL_BYTES], stored[_SEAL_BYTES:]
+        return pickle.loads(contents) if seal == self._seal(key, contents) else None
+
+    def save(self, key: Any, data: Any) -> None:
+        contents = dumps(data)
+        self._path(key).write_bytes(self._seal(key, contents) + contents)
+
+    def _path(self, key: Any) -> Path:
+        signature, processor, _ = key
+        digest = hashlib.sha256(repr((signature, processor)).encode()).hexdigest()
+        return Path(f"{self._stem}.{digest[:16]}.nbc")
+
+    def _seal(self, key: Any, contents: bytes) -> bytes:
+        origin = repr((key, self._source_stamp, numba.__version__))
+        return hashlib.sha256(origin.encode() + contents).digest()

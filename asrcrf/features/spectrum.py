@@ -13,7 +13,7 @@ from llvmlite import ir
 from numba import types
 from numba.extending import lower_builtin, models, register_model, type_callable
 
-from asrcrf.compiled import intrinsic, kernel
+from asrcrf.compiled import intrinsic, kernel, subroutine
 
 LANES = 16
 REAL, IMAGINARY = 0, LANES  # A row of complex numbers holds its real parts, then the others.
@@ -92,7 +92,7 @@ def _all(_: Any, number: Any) -> Any:
     return _lanes(types.float32), emit
 
 
-@kernel
+@subroutine
 def _rotate(real: Any, imaginary: Any, root: complex) -> tuple[Any, Any]:
     cosine, sine = _all(root.real), _all(root.imag)
     return real * cosine - imaginary * sine, real * sine + imaginary * cosine
@@ -125,7 +125,7 @@ def add_dither(samples: np.ndarray, position: int, key: int, deviation: float) -
         samples[index] += scale * np.float32(np.int32(total - 510))
 
 
-@kernel
+@subroutine
 def _cut_frames(samples: np.ndarray, shift: int, strip: np.ndarray, frames: np.ndarray) -> None:
     """Set `frames[n, lane] = samples[lane * shift + n]`.
 
@@ -141,7 +141,7 @@ def _cut_frames(samples: np.ndarray, shift: int, strip: np.ndarray, frames: np.n
             _store(frames, column * shift + row, 0, _load(strip, row, column))
 
 
-@kernel
+@subroutine
 def _apply_window(frames: np.ndarray, analysis: Analysis) -> Any:
     """Remove the offset, pre-emphasise, taper and pad with zeros. Return the energies."""
     window = analysis.window
@@ -164,7 +164,7 @@ def _apply_window(frames: np.ndarray, analysis: Analysis) -> Any:
     return raw_energy if analysis.raw_energy else energy
 
 
-@kernel
+@subroutine
 def _radix_four_pass(points: np.ndarray, span: int, roots: np.ndarray) -> None:
     """Split each transform of `span` points into four, in place (decimation in frequency)."""
     gap, step = span // 4, len(roots) // span
@@ -183,7 +183,7 @@ def _radix_four_pass(points: np.ndarray, span: int, roots: np.ndarray) -> None:
             _store_complex(points, d, _rotate(cr - di, ci + dr, roots[3 * k * step]))
 
 
-@kernel
+@subroutine
 def _any_radix_pass(
     points: np.ndarray, span: int, radix: int, roots: np.ndarray, inputs: np.ndarray
 ) -> None:
@@ -204,7 +204,7 @@ def _any_radix_pass(
                 _store_complex(points, start + k + output * gap, rotated)
 
 
-@kernel
+@subroutine
 def _power_spectrum(points: np.ndarray, analysis: Analysis, power: np.ndarray) -> None:
     """From the transform Z of x[2n] + i x[2n + 1], find |X[k]|^2 below the Nyquist frequency.
 

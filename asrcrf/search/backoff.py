@@ -1,13 +1,15 @@
 """An n-gram model as a deterministic automaton that backs off only where no arc matches."""
 
 from collections.abc import Sequence
+from operator import index
 from typing import NamedTuple
 
 import numpy as np
 
-from asrcrf.compiled import kernel
+from asrcrf.compiled import kernel, subroutine
 from asrcrf.data.lattice import LatticeGraph
 from asrcrf.data.ngram import SENTENCE_END, SENTENCE_START, NgramModel, Ngrams
+from asrcrf.errors import InputError
 
 ROOT = 0
 NO_WORD = -2  # To `expand_graph`, an arc that leaves the history as it is.
@@ -30,14 +32,20 @@ class BackoffAutomaton(NamedTuple):
     final_weight: np.ndarray  # (states,) log P(</s> | state), back-off included
 
 
-@kernel
 def step(automaton: BackoffAutomaton, state: int, word: int) -> tuple[int, float]:
     """Return the next state and log P(word | state): the root and -inf for a word with no arc."""
+    if not 0 <= index(state) < len(automaton.final_weight):
+        raise InputError(f"the states run from 0 to {len(automaton.final_weight) - 1}, not {state}")
+    return _step(automaton, np.int64(state), np.int64(index(word)))
+
+
+@subroutine
+def _step(automaton: BackoffAutomaton, state: int, word: int) -> tuple[int, float]:
     arc, weight = find_arc(automaton, state, word)
     return (automaton.arc_target[arc] if arc >= 0 else ROOT), weight
 
 
-@kernel
+@subroutine
 def find_arc(automaton: BackoffAutomaton, state: int, word: int) -> tuple[int, float]:
     """Return the arc that takes `word` after any backing off, or -1, and log P(word | state)."""
     weight = 0.0
@@ -66,7 +74,7 @@ def score_words(automaton: BackoffAutomaton, words: np.ndarray, lengths: np.ndar
     for sentence in range(len(lengths)):
         state = automaton.start
         for _ in range(lengths[sentence]):
-            state, scores[position + sentence] = step(automaton, state, words[position])
+            state, scores[position + sentence] = _step(automaton, state, words[position])
             position += 1
         scores[position + sentence] = automaton.final_weight[state]
     return scores
@@ -127,7 +135,8 @@ def expand_graph(
 
 def score_sentence(automaton: BackoffAutomaton, words: Sequence[int]) -> float:
     """Return the log probability of a sentence of word indices, its end included."""
-    return float(score_words(automaton, np.array(words, np.int64), np.array([len(words)])).sum())
+    indices = np.array([*map(index, words)], np.int64)
+    return float(score_words(automaton, indices, np.array([len(indices)])).sum())
 
 
 def backoff_automaton(model: NgramModel) -> BackoffAutomaton:
@@ -216,11 +225,11 @@ def _link(automaton: BackoffAutomaton, end_mark: int) -> None:
     for state in range(len(automaton.final_weight)):
         shorter = automaton.backoff_target[state]
         for arc in range(automaton.first_arc[state], automaton.first_arc[state + 1]):
-            target, weight = step(automaton, shorter, automaton.arc_word[arc])
+            target, weight = _step(automaton, shorter, automaton.arc_word[arc])
             if automaton.arc_target[arc] < 0:
                 automaton.arc_target[arc] = target
             else:
                 automaton.backoff_target[automaton.arc_target[arc]] = target
             if np.isnan(automaton.arc_weight[arc]):
                 automaton.arc_weight[arc] = automaton.backoff_weight[state] + weight
-        automaton.final_weight[state] = step(automaton, state, end_mark)[1]
+        automaton.final_weight[state] = _step(automaton, state, end_mark)[1]

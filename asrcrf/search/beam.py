@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from asrcrf.compiled import kernel
+from asrcrf.compiled import kernel, subroutine
 from asrcrf.search.graph import Graph
 
 
@@ -142,14 +142,8 @@ def _search(
     for t in range(frames + 1):
         best = _add_frame(offers, offered, column, scores[t - 1], scale) if t else 0.0
         if not best > -np.inf:
-            return (
-                best,
-                np.empty(0, np.int64),
-                False,
-                np.zeros_like(first),
-                kept[:0],
-                kept_score[:0],
-            )
+            no_states = np.zeros(frames + 2, np.int64)
+            return best, first[:0], False, no_states, kept[:0], kept_score[:0]
         floor = best - beam if t < frames else -np.inf
         if offered > max_active and t < frames:
             floor = _crowded_floor(offers.score[1 : offered + _ONE], best, floor, max_active)
@@ -184,12 +178,12 @@ def _search(
             offered = _offer(offers, _ZERO, steps[:count], targets, weights, alive_score, oldest)
 
     complete = alive[living - _ONE] == nodes - 1
-    winner = living - _ONE if complete else np.uint64(alive_score[:living].argmax())
+    winner = living - _ONE if complete else _best_place(alive_score[:living])
     arcs, end = _trace_back(tokens, oldest + winner), first[-1]
     return alive_score[winner], arcs, complete, first, kept[:end], kept_score[:end]
 
 
-@kernel
+@subroutine
 def _add_frame(
     offers: _Offers, offered: np.uint64, column: np.ndarray, frame: np.ndarray, scale: float
 ) -> float:
@@ -200,7 +194,7 @@ def _add_frame(
     return best
 
 
-@kernel
+@subroutine
 def _crowded_floor(scores: np.ndarray, best: float, floor: float, max_active: int) -> float:
     """Raise the floor until about `max_active` of the scores are above it."""
     worst = floor
@@ -221,7 +215,7 @@ def _crowded_floor(scores: np.ndarray, best: float, floor: float, max_active: in
     return floor
 
 
-@kernel
+@subroutine
 def _admit(
     offers: _Offers,
     offered: np.uint64,
@@ -251,7 +245,7 @@ def _admit(
     return living, waiting - _ONE
 
 
-@kernel
+@subroutine
 def _shallowest(offers: _Offers, offered: np.uint64, depth: np.ndarray) -> int:
     level = depth[-1]
     for place in range(_ONE, offered + _ONE):
@@ -259,7 +253,7 @@ def _shallowest(offers: _Offers, offered: np.uint64, depth: np.ndarray) -> int:
     return level
 
 
-@kernel
+@subroutine
 def _list_steps(
     first_arc: np.ndarray, alive: np.ndarray, start: np.uint64, end: np.uint64, steps: np.ndarray
 ) -> np.uint64:
@@ -276,7 +270,7 @@ def _list_steps(
     return count
 
 
-@kernel
+@subroutine
 def _offer(
     offers: _Offers,
     offered: np.uint64,
@@ -300,7 +294,7 @@ def _offer(
     return offered
 
 
-@kernel
+@subroutine
 def _enlarged(array: np.ndarray, used: int, needed: int) -> np.ndarray:
     larger = np.empty(2 * np.int64(needed) + 1, array.dtype)
     for place in range(np.uint64(used)):
@@ -308,7 +302,7 @@ def _enlarged(array: np.ndarray, used: int, needed: int) -> np.ndarray:
     return larger
 
 
-@kernel
+@subroutine
 def _forget_dead_tokens(tokens: np.ndarray, oldest: np.uint64, living: np.uint64) -> np.uint64:
     """Keep the living tokens and their ancestors. Return the new place of the `oldest` living."""
     used = oldest + living
@@ -327,7 +321,15 @@ def _forget_dead_tokens(tokens: np.ndarray, oldest: np.uint64, living: np.uint64
     return np.uint64(count + 1) - living
 
 
-@kernel
+@subroutine
+def _best_place(scores: np.ndarray) -> np.uint64:
+    best = 0
+    for place in range(len(scores)):
+        best = place if scores[place] > scores[best] else best
+    return np.uint64(best)
+
+
+@subroutine
 def _trace_back(tokens: np.ndarray, last: np.uint64) -> np.ndarray:
     length, token = 0, last
     while token:

@@ -19,7 +19,7 @@ from typing import NamedTuple
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
-from asrcrf.compiled import vector_kernel
+from asrcrf.compiled import subroutine, vector_kernel
 from asrcrf.search.graph import Graph
 
 WIDEST_PLAIN_BEAM = 300.0
@@ -82,27 +82,27 @@ def _below_peaks(scores: np.ndarray) -> tuple[float, np.ndarray]:
 # `logs` is None or True. Those are different types, so numba compiles away the other branch.
 
 
-@vector_kernel
+@subroutine
 def _times(a: float, b: float, logs: bool | None) -> float:
     return a * b if logs is None else a + b
 
 
-@vector_kernel
+@subroutine
 def _plus(a: float, b: float, logs: bool | None) -> float:
     return a + b if logs is None else np.logaddexp(a, b)
 
 
-@vector_kernel
+@subroutine
 def _inverse(a: float, logs: bool | None) -> float:
     return 1.0 / a if logs is None else -a
 
 
-@vector_kernel
+@subroutine
 def _as_plain(a: float, logs: bool | None) -> float:
     return a if logs is None else math.exp(a)
 
 
-@vector_kernel
+@subroutine
 def _as_log(a: float, logs: bool | None) -> float:
     return math.log(a) if logs is None else a
 

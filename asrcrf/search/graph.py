@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from asrcrf.compiled import kernel
+from asrcrf.compiled import kernel, subroutine
 from asrcrf.search.arcs import ARC, NONE
 from asrcrf.search.context import choose_hmms
 from asrcrf.search.states import lay_out_states
@@ -179,7 +179,7 @@ def _tally(
             features[arc.feature] += count
 
 
-@kernel
+@subroutine
 def _check_indices(arc: np.record, transitions: int, features: int) -> None:
     if arc.label >= transitions or arc.feature >= features:
         raise ValueError("the graph needs more weights than were given")

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from asrcrf.compiled import kernel
+from asrcrf.compiled import kernel, subroutine
 from asrcrf.search.arcs import ARC, NONE, WORD_BEGIN, WORD_END, end_node, sort_epsilons
 from asrcrf.search.topology import HmmSet
 
@@ -116,7 +116,7 @@ def _lay_out(
             place += 1
 
 
-@kernel
+@subroutine
 def _set(arc: np.record, source: int, target: int, label: int, marks: int) -> None:
     arc.source, arc.target, arc.label, arc.marks = source, target, label, marks
     arc.word, arc.feature, arc.weight = NONE, NONE, 0.0

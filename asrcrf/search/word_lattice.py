@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from asrcrf.compiled import kernel
+from asrcrf.compiled import kernel, subroutine
 from asrcrf.search.arcs import NONE, WORD_BEGIN, WORD_END
 from asrcrf.search.beam import Trellis
 from asrcrf.search.graph import Graph
@@ -74,14 +74,15 @@ def word_arcs(
     """The words on paths within `beam` of the best. There are none if no path reached the end."""
     graph.check(weights, scores)
     graph.check(language_weights, scores)
-    if len(states.first) != len(scores) + 2 or states.node.max() >= len(graph.column):
+    if len(states.first) != len(scores) + 2 or states.node.max(initial=0) >= len(graph.column):
         raise ValueError("the trellis is from another search")
     table, links = np.empty((0, len(WordArcs._fields))), np.empty((0, 2), np.int64)
     if len(states.score) and states.node[-1] == len(graph.column) - 1:
         structure = graph.first_arc, graph.targets, graph.arcs, graph.column
         scored = weights, language_weights, np.ascontiguousarray(scores, np.float32), float(scale)
         slots = np.zeros((len(graph.column), 2), np.uint32)  # Memory that is mapped as it is used.
-        table, links = _sweep(*structure, *scored, states, float(beam), traced, aligned, slots)
+        kept = states, np.diff(states.first).max(), float(beam)
+        table, links = _sweep(*structure, *scored, *kept, traced, aligned, slots)
     source, target, word, frames = table[:, :4].T.astype(np.int32)
     score, language, trails = table[:, 4:].T
     transitions = _follow(links, trails.astype(np.int64), frames.sum()) if traced else frames[:0]
@@ -99,14 +100,18 @@ def _sweep(
     scores: np.ndarray,
     scale: float,
     states: Trellis,
+    widest: int,
     beam: float,
     traced: bool,
     aligned: bool,
     slots: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Two frames are live at a time. `slots[node, t % 2]` is a place in `holders`, or 0."""
+    """Two frames are live at a time, each with at most `widest` states.
+
+    `slots[node, t % 2]` is a place in `holders`, or 0.
+    """
     frames, nodes = len(scores), len(column)
-    floor, widest = states.score[-1] - beam - 1e-6, np.diff(states.first).max()
+    floor = states.score[-1] - beam - 1e-6
     room = widest * (_MOST_TAILS + 2)  # For one frame's tails, and then its stubs.
     tails, holders = np.empty(2 * room + 1, _TAIL), np.empty(2 * widest + 1, _HOLDER)
     found = [(0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0)][:0]
@@ -173,7 +178,7 @@ def _sweep(
     return np.array(found), np.array(links)
 
 
-@kernel
+@subroutine
 def _next_with_tails(
     first_arc: np.ndarray,
     targets: np.ndarray,
@@ -202,32 +207,33 @@ def _follow(links: np.ndarray, trails: np.ndarray, frames: int) -> np.ndarray:
     return transitions
 
 
-@kernel
+@subroutine
 def _keep(tails: np.ndarray, first: int, filled: int) -> int:
     """Add the very last tail to `tails[first:filled]`, unless a like one is better."""
     offered, rival = tails[-1], filled
     for place in range(first, filled):
         own = tails[place]
-        if (own.word, own.next_word, own.junction) == (
-            offered.word,
-            offered.next_word,
-            offered.junction,
-        ):
+        same_words = own.word == offered.word and own.next_word == offered.next_word
+        if same_words and own.junction == offered.junction:
             rival = place
             break
     if rival == first + _MOST_TAILS:
-        rival = first + int(tails[first:filled]["score"].argmin())
+        rival = first
+        for place in range(first, filled):
+            rival = place if tails[place].score < tails[rival].score else rival
     if rival == filled or offered.score > tails[rival].score:
         tails[rival] = offered
     return max(filled, rival + 1)
 
 
-@kernel
+@subroutine
 def _add_node(
     tails: np.ndarray, time: int, lattice_nodes: list[Any], found: list[Any], stub: Any
 ) -> None:
     """Make a lattice node with an arc for each tail, and fill in the `stub` that leads to it."""
-    best, source = tails[tails["score"].argmax()], len(lattice_nodes)
+    best, source = tails[0], len(lattice_nodes)
+    for tail in tails:
+        best = tail if tail.score > best.score else best
     lattice_nodes.append((time, best.score))
     for tail in tails:
         end_time, rest = lattice_nodes[tail.target]

@@ -150,4 +150,4 @@ def test_kernels_run_from_an_install_with_nowhere_to_write(write):
     files = write("ref", "u a b\n"), write("hyp", "u a\n")
     result = python("-m", "asrcrf", "score", *files, PYTHONPATH="site", **folders)
     assert "50.00%" in result.stdout
-    assert not list(Path().rglob("*.nbi"))
+    assert not list(Path().rglob("*.nbc"))

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from asrcrf.compiled import kernel
+from asrcrf.compiled import kernel, subroutine
 from asrcrf.data.lattice import LatticeGraph
 from asrcrf.errors import InputError
 
@@ -113,7 +113,7 @@ def _forward_backward(
             final_share[node] *= occupancy[node]
 
 
-@kernel
+@subroutine
 def _relative(score: float, peak: float) -> float:
     """exp(score - peak), which most often is 1 or 0."""
     if score == peak:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from asrcrf.compiled import kernel
+from asrcrf.compiled import kernel, subroutine
 from asrcrf.data.lattice import EPSILON, Lattices
 from asrcrf.data.lattice_assembly import EMPTY_LATTICE, LatticeArrays, lattices_from
 from asrcrf.data.lattice_chains import transitions_of
@@ -188,7 +188,7 @@ def _align(
     return outcome, np.array(arcs), np.array(costs), np.array(finals), np.array(written, np.int32)
 
 
-@kernel
+@subroutine
 def _first_run(ids: list[int], boundaries: WordBoundaries, is_ended: bool) -> int:
     """The ids before the first word boundary, or 0 if more must be read to find it."""
     for length in range(1, len(ids) + 1):
@@ -200,7 +200,7 @@ def _first_run(ids: list[int], boundaries: WordBoundaries, is_ended: bool) -> in
     return len(ids) if is_ended else 0
 
 
-@kernel
+@subroutine
 def _number(node: list[int], nodes: list[list[int]], numbers: dict[int, int]) -> int:
     """The node's place in `nodes`, which gains it if it is new. `numbers` is keyed by hash."""
     key = 0
