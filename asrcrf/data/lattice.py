@@ -1,6 +1,7 @@
 """Word lattices, many end to end, so that one kernel call serves thousands.
 
-`asrcrf.data.lattice_assembly` makes them from arrays in any order.
+`asrcrf.data.lattice_assembly` makes them from arrays in any order. A set may be mapped from files
+that are larger than memory, so whatever needs room for each arc works on its shards.
 """
 
 import math
@@ -8,19 +9,21 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
-from typing import NamedTuple
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from asrcrf.compiled import kernel
 from asrcrf.data.ragged import offsets, ranges
 from asrcrf.errors import InputError
-from asrcrf.parallel import map_in_order
+from asrcrf.parallel import map_shards
 
 EPSILON = 0  # The word of silence, fillers and sentence marks. It is never output.
 EPSILON_NAME = "<eps>"
 DEFAULT_FRAME_SHIFT = 0.01
 SHARD_ARCS = 1 << 15
+HELD_ARCS = 1 << 18  # A set of up to so many is worked on whole, in memory.
 
 NODE_ARRAYS = {"node_time": np.int32, "final_graph": np.float32, "final_acoustic": np.float32}
 ARC_ARRAYS = {
@@ -39,6 +42,9 @@ ARRAYS = {
     **ARC_ARRAYS,
     "transitions": np.int32,
 }
+
+
+Result = TypeVar("Result")
 
 
 class LatticeGraph(NamedTuple):
@@ -79,17 +85,26 @@ class Lattices:
     word_aligned: bool | None  # are an arc's frames those of its word? None if nobody knows
 
     def __post_init__(self) -> None:
-        for name, dtype in ARRAYS.items():
-            array = np.ascontiguousarray(getattr(self, name), dtype).view()
-            array.flags.writeable = False
-            object.__setattr__(self, name, array)
+        self._freeze()
         if not 0 < self.frame_shift < math.inf:
             raise InputError(f"the frame shift must be above 0 seconds, not {self.frame_shift}")
         if len(set(self.ids)) < len(self.ids):
             twice = next(one for one, other in pairwise(sorted(self.ids)) if one == other)
             raise InputError(f"utterance {twice} has two lattices; keep one")
         self._check_sizes()
-        self._check_contents()
+        for part in self.parts():
+            if part is self:  # Any other was checked as it was made.
+                self._check_contents()
+
+    def __getstate__(self) -> dict[str, Any]:
+        """An array that is a whole mapped file is pickled as its path."""
+        state = {name: getattr(self, name) for name in self.__dataclass_fields__}
+        return state | {name: _file_of(state[name]) or state[name] for name in ARRAYS}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        files = {name: path for name, path in state.items() if isinstance(path, Path)}
+        vars(self).update(state, **{x: np.memmap(files[x], ARRAYS[x], "r") for x in files})
+        self._freeze()
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -118,9 +133,17 @@ class Lattices:
     @property
     def lengths(self) -> np.ndarray:
         """(lattices,) the frames of each utterance."""
-        lengths = np.zeros(len(self), np.int32)
-        np.maximum.at(lengths, self.node_lattice, self.node_time)
+        lengths, filled = np.zeros(len(self), np.int32), np.diff(self.first_node) > 0
+        lengths[filled] = np.maximum.reduceat(self.node_time, self.first_node[:-1][filled])
         return lengths
+
+    @property
+    def word_counts(self) -> np.ndarray:
+        """(words,) the number of arcs with each."""
+        counts = np.zeros(len(self.words), np.int64)
+        for start in range(0, len(self.arc_word), HELD_ARCS):
+            counts += np.bincount(self.arc_word[start : start + HELD_ARCS], minlength=len(counts))
+        return counts
 
     @property
     def empty_ids(self) -> tuple[str, ...]:
@@ -129,7 +152,8 @@ class Lattices:
     def select(self, places: Iterable[int]) -> "Lattices":
         """The lattices at `places`, in that order. `index` gives the place of an id."""
         chosen = np.fromiter(places, np.int64)
-        node_counts, arc_counts = np.diff(self.first_node)[chosen], np.diff(self.first_arc)[chosen]
+        node_counts = self.first_node[1:][chosen] - self.first_node[:-1][chosen]
+        arc_counts = self.first_arc[1:][chosen] - self.first_arc[:-1][chosen]
         nodes = ranges(self.first_node[chosen], node_counts)
         arcs = ranges(self.first_arc[chosen], arc_counts)
         arrays = {name: getattr(self, name)[nodes] for name in NODE_ARRAYS}
@@ -140,10 +164,29 @@ class Lattices:
         arrays["arc_target"] += moved
         return replace(self, ids=tuple(self.ids[place] for place in chosen), **arrays)
 
+    def runs(self, places: Iterable[int] | None = None) -> list[np.ndarray]:
+        """Cut `places`, by default all, into one or more runs of about `SHARD_ARCS` arcs."""
+        chosen = np.arange(len(self)) if places is None else np.fromiter(places, np.int64)
+        before = offsets(np.diff(self.first_arc)[chosen])[:-1]
+        return np.split(chosen, np.flatnonzero(np.diff(before // SHARD_ARCS)) + 1)
+
     def shards(self) -> Iterator["Lattices"]:
-        """Runs of about `SHARD_ARCS` arcs: the pieces for `map_in_order`."""
-        cuts = np.flatnonzero(np.diff(self.first_arc[:-1] // SHARD_ARCS)) + 1
-        return (self.select(range(*ends)) for ends in pairwise([0, *cuts, len(self)]))
+        return map(self.select, self.runs())
+
+    def parts(self) -> Iterator["Lattices"]:
+        """The set itself if it is small, or else its shards."""
+        is_small = len(self) < 2 or self.first_arc[-2] < HELD_ARCS
+        return iter([self]) if is_small else self.shards()
+
+    def map(self, function: Callable[["Lattices"], Result]) -> Iterator[Result]:
+        """The result for each shard, which is read where the work is done."""
+        return map_shards(lambda places: function(self.select(places)), self.runs())
+
+    def _freeze(self) -> None:
+        for name, dtype in ARRAYS.items():
+            array = np.ascontiguousarray(getattr(self, name), dtype).view()
+            array.flags.writeable = False
+            object.__setattr__(self, name, array)
 
     def _check_sizes(self) -> None:
         for first, names in ((self.first_node, NODE_ARRAYS), (self.first_arc, ARC_ARRAYS)):
@@ -186,7 +229,16 @@ class LatticeStream:
     has_user_symbols: bool = False  # The words' numbers are those of a table that the user holds.
 
     def map(self, function: Callable[[Lattices], Lattices]) -> "LatticeStream":
-        return replace(self, shards=map_in_order(function, self.shards))
+        return replace(self, shards=map_shards(function, self.shards))
+
+
+def _file_of(array: np.ndarray) -> Path | None:
+    owner = array
+    while isinstance(owner.base, np.ndarray):
+        owner = owner.base
+    is_whole_file = isinstance(owner, np.memmap) and owner.nbytes == array.nbytes
+    name = getattr(owner, "filename", None)
+    return Path(name) if name and is_whole_file else None
 
 
 @kernel

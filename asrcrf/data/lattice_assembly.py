@@ -1,6 +1,7 @@
 """Make `Lattices` from arrays in any order: sort the nodes, drop dead ends and refuse cycles."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -148,16 +149,9 @@ def reassemble(
 
 def concatenate(shards: Iterable[Lattices]) -> Lattices:
     """Join one or more sets. The first one's words keep their numbers."""
-    parts = list(shards)
+    parts = list(with_one_table(shards))
     if len(parts) == 1:
         return parts[0]
-    if len({part.frame_shift for part in parts}) > 1:
-        raise InputError("the lattices have different frame shifts; make them all alike")
-    table: dict[str, int] = {}
-    numbers = {
-        words: np.array([0, *(table.setdefault(word, len(table) + 1) for word in words[1:])])
-        for words in dict.fromkeys(part.words for part in parts)
-    }
     arrays = {
         name: np.concatenate([getattr(part, name) for part in parts])
         for name in (*NODE_ARRAYS, *ARC_ARRAYS, "transitions")
@@ -172,16 +166,35 @@ def concatenate(shards: Iterable[Lattices]) -> Lattices:
         arrays[name] += np.repeat(before, arc_counts)
     for name in ("first_node", "first_arc"):
         arrays[name] = offsets(np.concatenate([np.diff(getattr(part, name)) for part in parts]))
-    arrays["arc_word"] = np.concatenate([numbers[part.words][part.arc_word] for part in parts])
     if not all(len(part.transitions) or not part.arc_frames.any() for part in parts):
         arrays["transitions"] = EMPTY_LATTICE.transitions
     return Lattices(
         ids=tuple(key for part in parts for key in part.ids),
-        words=(parts[0].words[0], *table),
+        words=parts[-1].words,
         frame_shift=parts[0].frame_shift,
         word_aligned=least_aligned(part.word_aligned for part in parts),
         **arrays,
     )
+
+
+def with_one_table(shards: Iterable[Lattices]) -> Iterator[Lattices]:
+    """Renumber words where need be, so that each shard's table extends the one before it."""
+    table: tuple[str, ...] = ()
+    own, numbers, frame_shift = table, np.zeros(0), None
+    for shard in shards:
+        if frame_shift not in (None, shard.frame_shift):
+            raise InputError("the lattices have different frame shifts; make them all alike")
+        frame_shift = shard.frame_shift
+        if shard.words[: len(table)] == table:
+            table = shard.words
+            yield shard
+            continue
+        if shard.words != own:
+            own, known = shard.words, set(table[1:])
+            table += tuple(word for word in dict.fromkeys(own[1:]) if word not in known)
+            index = {word: number for number, word in enumerate(table)}
+            numbers = np.array([0, *map(index.__getitem__, own[1:])])
+        yield replace(shard, words=table, arc_word=numbers[shard.arc_word])
 
 
 def least_aligned(claims: Iterable[bool | None]) -> bool | None:

@@ -11,7 +11,7 @@ from typing import Annotated
 from asrcrf.data.kaldi_lattice import read_kaldi_lattices
 from asrcrf.data.lattice import DEFAULT_FRAME_SHIFT, SHARD_ARCS, Lattices, LatticeStream
 from asrcrf.data.lattice_assembly import concatenate, lattices_from
-from asrcrf.data.lattice_store import is_lattice_store, read_lattice_store
+from asrcrf.data.lattice_store import gathered, is_lattice_store, read_lattice_store
 from asrcrf.data.lattice_timing import require_durations
 from asrcrf.data.lattice_words import WordTable, read_symbols, with_symbols
 from asrcrf.data.slf import MARKERS, NodeTimes, read_slf, slf_arrays
@@ -84,10 +84,10 @@ class LatticeSource:
 
 
 def read_lattices(location: Path | str, reading: Reading = AS_WRITTEN) -> Lattices:
-    """All the lattices at `location` as one set. See `LatticeSource`."""
+    """All the lattices at `location` as one set, on disk if large. See `LatticeSource`."""
     if reading == AS_WRITTEN and is_lattice_store(Path(location)):
         return read_lattice_store(Path(location))
-    return concatenate(LatticeSource(str(location)).read(reading).shards)
+    return gathered(LatticeSource(str(location)).read(reading).shards)
 
 
 def _shards(location: str, reading: Reading) -> Iterator[Lattices]:

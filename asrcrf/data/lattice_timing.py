@@ -1,6 +1,8 @@
 """Whether the times of lattices can be trusted: the frame shift, and word alignment."""
 
+from collections import Counter
 from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 
@@ -47,24 +49,37 @@ def require_word_aligned(lattices: Lattices) -> None:
 
 def misalignment(lattices: Lattices) -> str | None:
     """Why an arc's frames cannot be taken for its word's, or None if nothing says so."""
-    source, target, frames = lattices.arc_source, lattices.arc_target, lattices.arc_frames
-    has_word = lattices.arc_word != EPSILON
-    if lattices.word_aligned or not has_word.any():
+    if lattices.word_aligned or not lattices.arc_word.any():
         return None
-    if not frames.any():
+    if not lattices.arc_frames.any():
         return "they have no times"
     if lattices.word_aligned is False:
         return "they do not mark where words end"
-    span = lattices.node_time[target] - lattices.node_time[source]
-    evidence = {
+    counts, examples = Counter[str](), dict[str, str]()
+    for part in lattices.parts():
+        for reason, is_suspect in _suspects(part).items():
+            counts[reason] += int(is_suspect.sum())
+            if is_suspect.any():
+                examples.setdefault(reason, part.ids[part.arc_lattice[is_suspect.argmax()]])
+    for reason, count in counts.items():
+        if count > _SUSPECT_SHARE * len(lattices.arc_word):
+            return f"as in {examples[reason]}, {reason}"
+    return None
+
+
+def trusted(shard: Lattices) -> Lattices:
+    """A shard of a set that was judged as a whole is not judged again alone."""
+    return replace(shard, word_aligned=True) if shard.word_aligned is None else shard
+
+
+def _suspects(lattices: Lattices) -> dict[str, np.ndarray]:
+    frames, has_word = lattices.arc_frames, lattices.arc_word != EPSILON
+    span = lattices.node_time[lattices.arc_target] - lattices.node_time[lattices.arc_source]
+    return {
         "paths to one node differ in length": (frames != span) & has_word,
         "words have no frames": (frames == 0) & has_word,
         "arcs start in the middle of an HMM state": _starts_inside_state(lattices),
     }
-    for reason, is_suspect in evidence.items():
-        if is_suspect.mean() > _SUSPECT_SHARE:
-            return f"as in {lattices.ids[lattices.arc_lattice[is_suspect.argmax()]]}, {reason}"
-    return None
 
 
 def _starts_inside_state(lattices: Lattices) -> np.ndarray:

@@ -8,15 +8,14 @@ import numpy as np
 
 from asrcrf.models.acoustic import AcousticModel
 from asrcrf.options import Option
-from asrcrf.parallel import map_in_order
-from asrcrf.progress import track
 from asrcrf.recognition.recognizer import Recognizer
 from asrcrf.recognition.template_crf import TemplateScorer, detect
 from asrcrf.search.phone_bigram import estimate_bigram
 from asrcrf.search.topology import left_to_right, tied_hmms
+from asrcrf.spool import Spool
 from asrcrf.training.biphones import STATES
-from asrcrf.training.chain.estimator import ChainCRF
 from asrcrf.training.chain.settings import Optimizer
+from asrcrf.training.frame_crf.streamed import StreamedCRF, for_each_utterance
 from asrcrf.training.segments import Segments, phones_in
 
 _OFFSETS = (-6, -3, 0, 3, 6)
@@ -56,20 +55,17 @@ def fit_template_crf(
     """
     phones = phones_in(segments.values())
     numbers = {phone: number for number, phone in enumerate(phones)}
-    heard = map_in_order(lambda key: detect(detectors, frames[key]), segments)
+    heard = for_each_utterance(lambda key: detect(detectors, frames[key]), [*segments], "detecting")
     templates = [line for line in templates if settings.order == 2 or not line.startswith("T")]
     has_triples = any(line.startswith("T") for line in templates)
-    crf = ChainCRF(
+    crf = StreamedCRF(
         templates=templates,
         order=2 if has_triples else 1,
         transitions="seen-triples" if has_triples else "all",
         optimizer=settings.optimizer,
         max_iterations=settings.iterations,
         l2=settings.l2,
-    ).fit(
-        list(track(heard, "detecting", len(segments))),
-        [each.labels(numbers) for each in segments.values()],
-    )
+    ).fit(heard, Spool(each.labels(numbers) for each in segments.values()))
     columns = [np.full((1, 1, STATES), number) for number in numbers.values()]
     hmms = tied_hmms(phones, [left_to_right(STATES)] * len(phones), columns)
     strings = (np.array([numbers[phone] for phone in each.phones]) for each in segments.values())

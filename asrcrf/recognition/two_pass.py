@@ -1,21 +1,25 @@
 """Recognisers that hear the same speech, and a semi-Markov CRF that weighs what they say."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from asrcrf.data.audio import Audio
-from asrcrf.data.lattice_assembly import concatenate
+from asrcrf.data.ctm import Token
+from asrcrf.data.ctm_store import gathered_ctm
+from asrcrf.data.lattice_store import gathered
 from asrcrf.data.lexicon import Lexicon
 from asrcrf.data.ngram import NgramModel
 from asrcrf.data.stored import read_stored, write_stored
 from asrcrf.errors import InputError
 from asrcrf.models.segmental.evidence import Evidence
 from asrcrf.models.segmental.model import Rescorer
-from asrcrf.parallel import map_in_order
+from asrcrf.parallel import map_shards
 from asrcrf.progress import track
 from asrcrf.recognition.confidence import Calibration
 from asrcrf.recognition.forced import Forcer
@@ -26,6 +30,7 @@ from asrcrf.recognition.saved import load_recognizer, reporting_damage, save_rec
 from asrcrf.recognition.saved_rescorer import load_rescorer, save_rescorer
 from asrcrf.recognition.second_pass import clues_of, reworded_rescorer
 from asrcrf.recognition.transcriber import Transcriber
+from asrcrf.spool import Spool
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,15 +53,26 @@ class Ensemble:
     ) -> Evidence:
         """`frames` holds the input of each of the `members`."""
 
-        def hear(keys: Sequence[str]) -> Evidence:
-            streams = {
-                name: {key: detector.timed_words(own[key]) for key in keys}
-                for (name, detector), own in zip(self.detectors.items(), frames[1:], strict=True)
-            }
+        def hear(keys: Sequence[str]) -> list[Any]:
+            """The lattices, and then each stream."""
             some = {key: frames[0][key] for key in keys}
-            return Evidence(make_lattices(self.first_pass, some, self.lattice_beam), streams)
+            streams = [
+                {key: detector.timed_words(own[key]) for key in keys}
+                for detector, own in zip(self.detectors.values(), frames[1:], strict=True)
+            ]
+            return [make_lattices(self.first_pass, some, self.lattice_beam), *streams]
 
-        return joined([*track(map_in_order(hear, shards), "decoding", len(shards))], speakers)
+        heard = track(map_shards(hear, shards), "decoding", len(shards))
+        parts = (Spool if len(shards) > 1 else list)(chain.from_iterable(heard))
+
+        def of_member(number: int) -> Iterator[Any]:
+            return map(parts.__getitem__, range(number, len(parts), len(frames)))
+
+        streams = {
+            name: gathered_ctm(pair for part in of_member(number) for pair in part.items())
+            for number, name in enumerate(self.detectors, 1)
+        }
+        return Evidence(gathered(of_member(0)), streams, None, speakers)
 
 
 @dataclass(frozen=True, eq=False)
@@ -127,10 +143,16 @@ def joined(parts: Sequence[Evidence], speakers: Mapping[str, str]) -> Evidence:
     if len({frozenset(part.streams) for part in parts}) > 1:
         raise InputError("the sets have different streams; make them all with the same detectors")
     streams = {
-        name: {key: tokens for part in parts for key, tokens in part.streams[name].items()}
+        name: gathered_ctm(pair for part in parts for pair in _own(part, name))
         for name in parts[0].streams
     }
-    return Evidence(concatenate(part.lattices for part in parts), streams, None, speakers)
+    lattices = gathered(shard for part in parts for shard in part.lattices.parts())
+    return Evidence(lattices, streams, None, speakers)
+
+
+def _own(evidence: Evidence, name: str) -> Iterator[tuple[str, Sequence[Token]]]:
+    stream = evidence.streams[name]
+    return ((key, stream[key]) for key in evidence.lattices.ids if key in stream)
 
 
 def save_ensemble(folder: Path, ensemble: Ensemble) -> None:

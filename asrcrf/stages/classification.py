@@ -6,11 +6,13 @@ A classifier is a recogniser whose phone bigram is only a prior, so `transcribe`
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import chain
 from typing import Annotated
 
 import numpy as np
 
 from asrcrf.data.ctm import Ctm, Token
+from asrcrf.data.ctm_store import gathered_ctm
 from asrcrf.data.shards import Features
 from asrcrf.data.tables import itemize
 from asrcrf.data.transcripts import Transcripts
@@ -19,7 +21,7 @@ from asrcrf.metrics.normalisation import PLAIN, Normalisation
 from asrcrf.metrics.score import Score
 from asrcrf.models.acoustic import AcousticModel
 from asrcrf.options import Option
-from asrcrf.parallel import map_in_order
+from asrcrf.parallel import map_shards
 from asrcrf.progress import track
 from asrcrf.recognition.recognizer import Recognizer, phone_recognizer
 from asrcrf.search.segmented import SegmentLoop, is_plain, states_of
@@ -112,8 +114,8 @@ def classify(classifier: Recognizer, marks: Ctm, feats: Features) -> Ctm:
             for token, row in zip(marks[key], posteriors, strict=True)
         )
 
-    relabelled = track(map_in_order(relabel, feats), "classifying", len(feats))
-    return Ctm(dict(zip(feats, relabelled, strict=True)))
+    parts = map_shards(lambda keys: [(key, relabel(key)) for key in keys], feats.shards)
+    return gathered_ctm(chain.from_iterable(track(parts, "classifying", len(feats.shards))))
 
 
 def score_segments(ref: Ctm, hyp: Ctm, *, normalisation: Normalisation = PLAIN) -> Score:

@@ -14,13 +14,12 @@ from asrcrf.models.acoustic import AcousticModel
 from asrcrf.models.detectors import Detectors
 from asrcrf.models.frame_crf import DetectorScorer
 from asrcrf.models.neural import NeuralScorer
-from asrcrf.parallel import map_in_order
-from asrcrf.progress import track
 from asrcrf.search.topology import HmmSet, left_to_right, monophones
 from asrcrf.stages.acoustic import loss_examples
 from asrcrf.stages.fitting import brought_to, require_features, require_versions
 from asrcrf.training.frame_crf.hybrid import hybrid_scorer
 from asrcrf.training.frame_crf.labelled import Design, FrameCrfSettings, fit_frame_crf
+from asrcrf.training.frame_crf.streamed import for_each_utterance
 from asrcrf.training.frame_crf.unaligned import UnalignedSchedule, train_unaligned
 from asrcrf.training.segments import phones_in, segments_of
 from asrcrf.training.sequence_loss import SequenceLoss
@@ -43,8 +42,9 @@ def train_frame_crf(
     require_features(detectors.front_end, detectors.dimension, feats)
     segments = segments_of(marks, feats, settings.states)
     phones = with_phones_of(like, phones_in(segments.values()))
-    outputs = map_in_order(lambda key: detectors.outputs(feats[key], settings.form), segments)
-    inputs = dict(zip(segments, track(outputs, "detecting", len(segments)), strict=True))
+    inputs = for_each_utterance(
+        lambda key: detectors.outputs(feats[key], settings.form), list(segments), "detecting"
+    )
     crf = fit_frame_crf(detectors, inputs, segments, phones, settings)
     scorer = DetectorScorer(detectors, settings.form, crf.linear, crf.tests)
     return crf_model(crf.hmms, scorer, crf.transitions, crf.phone_bigram, like)

@@ -8,6 +8,7 @@ from typing import Annotated, TypeVar
 import numpy as np
 
 from asrcrf.data.ctm import Ctm, Token
+from asrcrf.data.ctm_store import gathered_ctm
 from asrcrf.data.lattice import Lattices, LatticeStream
 from asrcrf.data.lattice_sources import AS_WRITTEN, LatticeSource, Reading
 from asrcrf.data.lattice_timing import require_word_aligned
@@ -16,7 +17,7 @@ from asrcrf.data.transcripts import Transcripts
 from asrcrf.errors import InputError
 from asrcrf.metrics.normalisation import PLAIN, Normalisation
 from asrcrf.options import Option
-from asrcrf.parallel import map_in_order
+from asrcrf.parallel import map_shards
 from asrcrf.search.lattice.best import best_paths, path_tokens, path_words
 from asrcrf.search.lattice.drawing import dot_lines
 from asrcrf.search.lattice.mbr import Consensus, consensus
@@ -142,7 +143,7 @@ def lattice_to_ctm_conf(
                 for token in one.tokens
             )
 
-    return Ctm(_by_id(lattices.read(reading), tokens))
+    return gathered_ctm(_with_ids(lattices.read(reading), tokens))
 
 
 def nbest_to_ctm(
@@ -150,7 +151,7 @@ def nbest_to_ctm(
 ) -> Ctm:
     """Write a CTM of each lattice's best, or only, path."""
     stream = lattices.read(reading)
-    return Ctm(_by_id(stream, lambda shard: path_tokens(shard, best_paths(shard, scales))))
+    return gathered_ctm(_with_ids(stream, lambda one: path_tokens(one, best_paths(one, scales))))
 
 
 def lattice_arc_post(
@@ -199,12 +200,16 @@ def lattice_draw(
 def _by_id(
     stream: LatticeStream, function: Callable[[Lattices], Iterable[Value]]
 ) -> dict[str, Value]:
+    return dict(_with_ids(stream, function))
+
+
+def _with_ids(
+    stream: LatticeStream, function: Callable[[Lattices], Iterable[Value]]
+) -> Iterator[tuple[str, Value]]:
     """`function` gives a value for each lattice of a shard."""
-    pairs = map_in_order(
-        lambda shard: list(zip(shard.ids, function(shard), strict=True)), stream.shards
-    )
-    return dict(chain.from_iterable(pairs))
+    pairs = map_shards(lambda one: list(zip(one.ids, function(one), strict=True)), stream.shards)
+    return chain.from_iterable(pairs)
 
 
 def _listing(stream: LatticeStream, lines: Callable[[Lattices], Iterable[str]]) -> Listing:
-    return Listing(chain.from_iterable(map_in_order(lambda one: list(lines(one)), stream.shards)))
+    return Listing(chain.from_iterable(map_shards(lambda one: list(lines(one)), stream.shards)))

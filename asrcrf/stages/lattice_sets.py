@@ -4,12 +4,13 @@ import logging
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Annotated, NamedTuple
 
-from asrcrf.data.ctm import read_ctm, write_ctm
+from asrcrf.data.ctm import ctm_lines
+from asrcrf.data.ctm_store import open_ctm
 from asrcrf.data.lattice import DEFAULT_FRAME_SHIFT, Lattices
-from asrcrf.data.lattice_assembly import concatenate
 from asrcrf.data.lattice_folders import (
     BASELINE,
     SETS,
@@ -19,19 +20,18 @@ from asrcrf.data.lattice_folders import (
     stream_files,
 )
 from asrcrf.data.lattice_sources import AS_WRITTEN, Reading, read_lattices
-from asrcrf.data.lattice_store import read_lattice_store, write_lattice_store
+from asrcrf.data.lattice_store import gathered, read_lattice_store, write_lattice_store
 from asrcrf.data.lattice_timing import misalignment
 from asrcrf.data.lattice_words import is_numbered, read_symbols, with_symbols
 from asrcrf.data.lexicon import Lexicon, read_lexicon, write_lexicon
 from asrcrf.data.speakers import Speakers, read_speakers, write_speakers
-from asrcrf.data.tables import itemize, read_table, write_table
+from asrcrf.data.tables import itemize, read_table, write_lines, write_table
 from asrcrf.data.transcripts import Transcripts
 from asrcrf.data.transition_model import read_transition_model, read_word_positions
-from asrcrf.errors import InputError, unknown
+from asrcrf.errors import InputError, blaming, unknown
 from asrcrf.models.segmental.checks import check_evidence
 from asrcrf.models.segmental.evidence import Evidence, id_prefix
 from asrcrf.options import Option
-from asrcrf.parallel import map_in_order
 from asrcrf.search.lattice.oracle import references_for, spoken_words
 from asrcrf.search.lattice.word_alignment import align_words, word_boundaries
 from asrcrf.stages.artifacts import Codec
@@ -91,14 +91,12 @@ def prepare_lattices(
         best = None if BASELINE in skip else files[name].get(BASELINE)
         found[name] = Evidence(
             _without_transitions(read_named_and_aligned(location, reading)),
-            {stream: read_ctm(files[name][stream]) for stream in names},
-            read_ctm(best) if best else None,
+            {stream: open_ctm(files[name][stream]) for stream in names},
+            open_ctm(best) if best else None,
             speakers or {},
         )
-        try:
+        with blaming(location):
             check_evidence(found[name])
-        except InputError as error:
-            raise InputError(f"{location}: {error}") from None
     sets = {name: LatticeSet(found[name], _text(name, found, text), lexicons) for name in found}
     train, dev, test = (sets.get(name, LatticeSet()) for name in SETS)
     return LatticeSets(train, dev, test, Transcripts(dev.text), Transcripts(test.text))
@@ -114,7 +112,8 @@ def read_named_and_aligned(location: Path | str, reading: Reading) -> Lattices:
         reading = replace(reading, frame_shift=DEFAULT_FRAME_SHIFT * int(stated))
     lattices = read_lattices(location, reading)
     if is_numbered(lattices) and (words := nearby("words.txt")):
-        lattices = with_symbols(lattices, read_symbols(words), words)
+        symbols = read_symbols(words)
+        lattices = gathered(with_symbols(part, symbols, words) for part in lattices.parts())
     elif is_numbered(lattices) and lattices.arc_word.any():
         raise InputError(
             f"the words of {location} are numbers; put their words.txt beside it, or set words"
@@ -129,9 +128,7 @@ def read_named_and_aligned(location: Path | str, reading: Reading) -> Lattices:
         boundaries = word_boundaries(
             read_transition_model(model), read_word_positions(positions), True
         )
-        lattices = concatenate(
-            map_in_order(lambda one: align_words(one, boundaries), lattices.shards())
-        )
+        lattices = gathered(lattices.map(lambda shard: align_words(shard, boundaries)))
     return lattices
 
 
@@ -166,12 +163,12 @@ def _save(folder: Path, one: LatticeSet) -> None:
     folder.mkdir()
     write_table(folder / "text", one.text)
     if (evidence := one.evidence) is not None:
-        write_lattice_store(folder / "lattices", [evidence.lattices])
+        write_lattice_store(folder / "lattices", evidence.lattices.parts())
         write_speakers(folder / "utt2spk", evidence.speaker_of)
         baseline = {} if evidence.baseline is None else {BASELINE: evidence.baseline}
         for name, stream in {**evidence.streams, **baseline}.items():
-            own = {key: tuple(stream.get(key, ())) for key in evidence.lattices.ids}
-            write_ctm(folder / f"dev.{name}.ctm", own)
+            own = ({key: tuple(stream.get(key, ()))} for key in evidence.lattices.ids)
+            write_lines(folder / f"dev.{name}.ctm", chain.from_iterable(map(ctm_lines, own)))
     for name, lexicon in one.stream_lexicons.items():
         write_lexicon(folder / f"{name}.lexicon", lexicon)
 
@@ -181,7 +178,7 @@ def _load(folder: Path) -> LatticeSet:
         raise InputError(f"{folder} is not one of the sets that prepare-lattices writes")
     if not (folder / "lattices").is_dir():
         return LatticeSet()
-    streams = {name: read_ctm(path) for name, path in stream_files([folder], "dev").items()}
+    streams = {name: open_ctm(path) for name, path in stream_files([folder], "dev").items()}
     baseline = streams.pop(BASELINE, None)
     lattices, speakers = read_lattice_store(folder / "lattices"), read_speakers(folder)
     lexicons = {name: read_lexicon(path) for name, path in lexicon_files([folder]).items()}

@@ -16,7 +16,7 @@ from asrcrf.data.transcripts import Transcripts
 from asrcrf.data.transition_model import read_transition_model, read_word_positions
 from asrcrf.errors import InputError
 from asrcrf.options import Option
-from asrcrf.parallel import map_in_order
+from asrcrf.parallel import map_shards
 from asrcrf.search.lattice.best import best_paths, path_lattices
 from asrcrf.search.lattice.nbest import nbest_list
 from asrcrf.search.lattice.pruning import prune
@@ -141,7 +141,7 @@ def lattice_lmrescore(
 
     def shards() -> Iterator[Lattices]:
         unknown, total = Counter[str](), 0
-        for shard, lacking, word_arcs in map_in_order(rescored, stream.shards):
+        for shard, lacking, word_arcs in map_shards(rescored, stream.shards):
             unknown, total = unknown + lacking, total + word_arcs
             yield shard
         _report_unknown(new, unknown, total)

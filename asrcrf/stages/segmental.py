@@ -6,8 +6,8 @@ from typing import Annotated
 
 from asrcrf.data.ctm import Ctm
 from asrcrf.data.lattice import LatticeStream
-from asrcrf.data.lattice_assembly import concatenate
 from asrcrf.data.lattice_sources import AS_WRITTEN, LatticeSource, Reading
+from asrcrf.data.lattice_store import gathered
 from asrcrf.data.lexicon import Lexicon
 from asrcrf.data.ngram import NgramModel
 from asrcrf.data.speakers import Speakers
@@ -17,7 +17,7 @@ from asrcrf.models.segmental.design import is_general
 from asrcrf.models.segmental.every_segment import Segmentation, every_segment
 from asrcrf.models.segmental.evidence import Evidence
 from asrcrf.models.segmental.explanations import Contest, explain, strongest
-from asrcrf.models.segmental.model import Rescorer
+from asrcrf.models.segmental.model import Decoder, Rescorer
 from asrcrf.options import Option
 from asrcrf.recognition.saved_rescorer import load_rescorer, save_rescorer
 from asrcrf.stages.artifacts import Codec
@@ -29,6 +29,10 @@ from asrcrf.training.segmental.trainer import RescorerTrainer
 
 RESCORER = Codec(load=load_rescorer, save=save_rescorer)
 _AT_DETECTIONS = Segmentation()
+_DESPITE_ITS_SCORE = {
+    "best-path": "it scores lower here, but higher in the utterance as a whole",
+    "mbr": "it scores lower, but this model's decoder, mbr, chooses by expected errors",
+}
 
 
 def train_scrf(
@@ -127,7 +131,7 @@ def decode_scrf(
             "rescore, or train a model on what streams-to-lattice makes"
         )
     shards = every_segment(streams, features.streams, features.lexicon.entries, segmentation)
-    return Transcripts(model.rescore(Evidence(concatenate(shards), streams, None, speakers or {})))
+    return Transcripts(model.rescore(Evidence(gathered(shards), streams, None, speakers or {})))
 
 
 def scrf_weights(
@@ -166,7 +170,7 @@ def scrf_explain(
         if against is not None and key not in against:
             raise InputError(f"against has no words for {key}; add its line")
     contests = explain(model, evidence, against, ids)
-    return Listing([line for contest in contests for line in _contest_lines(contest, top)])
+    return Listing(line for one in contests for line in _contest_lines(one, model.decoder, top))
 
 
 def _evidence(
@@ -184,10 +188,15 @@ def _weight_lines(pairs: Iterable[tuple[str, float]]) -> Iterator[str]:
     return (f"{value:+9.3f}  {name}" for name, value in pairs)
 
 
-def _contest_lines(contest: Contest, top: int) -> Iterator[str]:
+def _contest_lines(contest: Contest, decoder: Decoder, top: int) -> Iterator[str]:
     winner, loser = (" ".join(words) or "silence" for words in (contest.winner, contest.loser))
     start, end = contest.seconds
     yield f"{contest.utterance} {start:.2f}-{end:.2f} s: {winner} over {loser}: {contest.lead:+.3f}"
+    if contest.lead < 0:
+        yield f"  ({_DESPITE_ITS_SCORE[decoder]})"
+    for side, is_exact in zip(("chosen", "other"), contest.is_exact, strict=True):
+        if not is_exact:
+            yield f"  (no path spells the utterance's {side} words, so the nearest one stands in)"
     reasons = list(contest.reasons.items())
     others = [(f"{len(reasons) - top} others", sum(value for _, value in reasons[top:]))]
     yield from _weight_lines(reasons[:top] + (others if len(reasons) > top else []))

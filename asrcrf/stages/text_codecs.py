@@ -7,7 +7,8 @@ from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
-from asrcrf.data.ctm import Ctm, read_ctm, write_ctm
+from asrcrf.data.ctm import Ctm, write_ctm
+from asrcrf.data.ctm_store import open_ctm
 from asrcrf.data.htk.labels import as_ctm, as_transcripts, read_labels
 from asrcrf.data.speakers import read_speakers, write_speakers
 from asrcrf.data.specifiers import is_specifier, parse_rspecifier, parse_wspecifier
@@ -73,7 +74,7 @@ def _load_transcripts(path: Path) -> Transcripts:
 
 
 def _load_ctm(path: Path) -> Ctm:
-    return as_ctm(read_labels(path)) if path.suffix == ".mlf" else read_ctm(path)
+    return as_ctm(read_labels(path)) if path.suffix == ".mlf" else open_ctm(path)
 
 
 def _transcript_lines(transcripts: Transcripts) -> Iterable[str]:

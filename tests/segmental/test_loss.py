@@ -18,6 +18,7 @@ from asrcrf.search.lattice.scales import UNSCALED
 from asrcrf.training.ngram import estimate_ngram
 from asrcrf.training.segmental.fitting import Problem
 from asrcrf.training.segmental.loss import Batch
+from asrcrf.training.segmental.spooled import parts_of, spool_batches
 from asrcrf.training.segmental.targets import find_targets
 from tests.segmental.toy_lattices import LEXICON, WORDS, lattices_of, toy_set
 
@@ -80,7 +81,8 @@ def test_the_loss_and_its_gradient_are_those_of_enumeration(margin, rules):
 
 def test_the_gradient_agrees_with_finite_differences():
     ids = EVIDENCE.lattices.ids
-    problem = Problem([batch_of(EVIDENCE.select(part)) for part in (ids[:2], ids[2:])])
+    halves = (batch_of(EVIDENCE.select(part)) for part in (ids[:2], ids[2:]))
+    problem = Problem(spool_batches(map(parts_of, halves)))
     weights = random_weights(problem.names)
     slopes = [
         (problem.loss(weights + step, 1.0)[0] - problem.loss(weights - step, 1.0)[0]) / 2e-6

@@ -1,7 +1,7 @@
 """Sequences of observations, end to end, and their cutting into batches."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,6 +9,7 @@ import numpy as np
 
 # Scores of a batch should stay in the processor's cache.
 BATCH_SCORES = 1 << 17
+PART_FRAMES = 1 << 14
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,6 +39,25 @@ Rows = np.ndarray | SparseRows
 
 
 @dataclass(frozen=True, eq=False)
+class LazyRows:
+    """Stands in for rows that do not fit in memory, and can only be sliced between sequences.
+
+    `read(numbers)` makes the rows of a slice of the sequences, which `bounds` parts.
+    """
+
+    read: Callable[[slice], Rows]
+    bounds: np.ndarray
+
+    def __len__(self) -> int:
+        return int(self.bounds[-1])
+
+    def __getitem__(self, rows: slice) -> Rows:
+        first, last = np.searchsorted(self.bounds, [rows.start, rows.stop]).tolist()
+        assert (self.bounds[first], self.bounds[last]) == (rows.start, rows.stop)
+        return self.read(slice(first, last))
+
+
+@dataclass(frozen=True, eq=False)
 class Sequences:
     """Sequence n is rows `bounds[n]` up to `bounds[n + 1]`, and may be empty."""
 
@@ -47,6 +67,14 @@ class Sequences:
     @property
     def values(self) -> np.ndarray:
         return self.rows.values if isinstance(self.rows, SparseRows) else self.rows
+
+    @property
+    def is_lazy(self) -> bool:
+        return isinstance(self.rows, LazyRows)
+
+    def parts(self) -> Iterator[tuple[slice, "Sequences"]]:
+        """As `batches`, each as long as fits in memory."""
+        return self.batches(PART_FRAMES if self.is_lazy else max(len(self.rows), 1))
 
     def with_values(self, values: np.ndarray) -> "Sequences":
         if isinstance(self.rows, SparseRows):

@@ -4,12 +4,13 @@ import logging
 import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import chain
 
 import numpy as np
 
 from asrcrf.data.ctm import Token
 from asrcrf.data.lattice import EPSILON, Lattices
-from asrcrf.data.lattice_timing import require_word_aligned
+from asrcrf.data.lattice_timing import require_word_aligned, trusted
 from asrcrf.data.lattice_words import is_numbered
 from asrcrf.data.tables import itemize
 from asrcrf.errors import InputError
@@ -38,8 +39,7 @@ def check_evidence(evidence: Evidence) -> None:
     streams = {f"the stream {name}": stream for name, stream in evidence.streams.items()}
     if evidence.baseline is not None:
         streams["the baseline"] = evidence.baseline
-    heard = zip(lattices.ids, path_tokens(lattices, best_paths(lattices)), strict=True)
-    speech_ends = {key: _speech_end(tokens) for key, tokens in heard if tokens}
+    speech_ends = dict(chain.from_iterable(lattices.map(_speech_ends)))
     for name, stream in streams.items():
         _check_ids(name, stream, list(speech_ends))
         _check_times(name, stream, lattices, speech_ends)
@@ -62,7 +62,7 @@ def check_fit(features: FeatureSet, evidence: Evidence) -> None:
             f"the model's training lattices have a frame shift of {features.frame_shift:g} s, but "
             f"these were read at {lattices.frame_shift:g} s; set frame-shift"
         )
-    counts = enumerate(np.bincount(lattices.arc_word).tolist())
+    counts = enumerate(lattices.word_counts.tolist())
     arcs = Counter({lattices.words[word]: n for word, n in counts if n and word != EPSILON})
     _check_words("the lexicon", [word for word in arcs if not features.lexicon.find(word)], arcs)
     if lm := features.lms.get("lm"):
@@ -84,6 +84,11 @@ def _check_words(source: str, unknown: list[str], arcs: Counter[str]) -> None:
         raise InputError(itemize(f"{heading}; give one that suits the lattices", unknown))
     if unknown:
         log.warning("%s: %s", heading, " ".join(unknown[:20]))
+
+
+def _speech_ends(shard: Lattices) -> list[tuple[str, float]]:
+    heard = zip(shard.ids, path_tokens(trusted(shard), best_paths(shard)), strict=True)
+    return [(key, _speech_end(tokens)) for key, tokens in heard if tokens]
 
 
 def _speech_end(tokens: Sequence[Token]) -> float:

@@ -5,9 +5,8 @@ Rates and pauses are read off the baseline's words, so they need no transcript.
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
 import numpy as np
 
@@ -17,6 +16,7 @@ from asrcrf.data.ragged import offsets
 from asrcrf.models.segmental.design import Table, indicators, measure
 from asrcrf.models.segmental.evidence import Stream
 from asrcrf.models.segmental.segments import Segments, distinct, tokens_inside
+from asrcrf.parallel import runs_of
 
 CONDITIONS = ("constant", "utterance", "speaker", "pause before", "pause after", "last word")
 
@@ -24,6 +24,7 @@ _PRIOR_TOKENS = 5.0  # How many tokens a guess is worth.
 _LEAST_VARIANCE = 0.01
 _SHORTEST, _PAUSE, _TYPICAL = 0.01, 0.08, 0.2  # seconds
 _BINS_PER_DOUBLING = 2
+_RUN = 1000  # Utterances whose baseline is read at once.
 
 
 @dataclass(frozen=True)
@@ -61,11 +62,8 @@ class Lengths:
         return np.array([table[word] for word in words]).reshape(-1, 2).T
 
 
-class Tempo(NamedTuple):
-    """The baseline's words, and for each utterance a summary of all that its speaker says."""
-
-    baseline: Stream
-    speaker_totals: Mapping[str, tuple[float, int]]  # summed excess of log seconds, and words
+# For each utterance, of all that its speaker says: the summed excess of log seconds, and words.
+Tempo = Mapping[str, tuple[float, int]]
 
 
 @dataclass(frozen=True)
@@ -76,21 +74,20 @@ class Durations:
     effects: Sequence[float] = (0.0,) * len(CONDITIONS)
     adjusted: Lengths = Lengths()
 
-    def tempo(self, baseline: Stream, speakers: Mapping[str, str], lexicon: Lexicon) -> Tempo:
-        tokens = [token for key in speakers for token in baseline.get(key, ())]
-        talkers = [speaker for key, speaker in speakers.items() for _ in baseline.get(key, ())]
-        sums, counts = defaultdict[str, float](float), Counter(talkers)
-        for speaker, excess in zip(talkers, self._excess(tokens, lexicon).tolist(), strict=True):
-            sums[speaker] += excess
-        return Tempo(baseline, {key: (sums[one], counts[one]) for key, one in speakers.items()})
+    def excesses(self, baseline: Stream, lexicon: Lexicon) -> list[tuple[str, np.ndarray]]:
+        """For each utterance, the log seconds of its words less their usual ones."""
+        rows = list(baseline.values())
+        excess = self._excess([token for row in rows for token in row], lexicon)
+        return list(zip(baseline, np.split(excess, offsets([*map(len, rows)])[1:]), strict=False))
 
-    def tables(self, segments: Segments, tempo: Tempo, lexicon: Lexicon) -> Iterator[Table]:
+    def tables(
+        self, segments: Segments, baseline: Stream, tempo: Tempo, lexicon: Lexicon
+    ) -> Iterator[Table]:
         """A smoothed log density, what lets its two sides differ, and weights for each word."""
         length, has_word = _log_seconds(segments.seconds), segments.has_word
         mean, variance = self.adjusted.moments(segments.words, lexicon)[:, segments.word]
-        excess = (
-            length - self.conditions(segments, tempo, lexicon) @ self.effects - mean
-        ) * has_word
+        expected = self.conditions(segments, baseline, tempo, lexicon) @ self.effects
+        excess = (length - expected - mean) * has_word
         yield measure("duration", -0.5 * (np.log(variance) * has_word + excess**2 / variance))
         yield measure("too-long", np.maximum(excess, 0) ** 2)
         yield measure("too-short", np.minimum(excess, 0) ** 2)
@@ -99,13 +96,15 @@ class Durations:
         yield each_word._replace(amount=segments.seconds / _TYPICAL)
         yield _bins(segments, length)
 
-    def conditions(self, segments: Segments, tempo: Tempo, lexicon: Lexicon) -> np.ndarray:
+    def conditions(
+        self, segments: Segments, baseline: Stream, tempo: Tempo, lexicon: Lexicon
+    ) -> np.ndarray:
         """(segments, CONDITIONS). The rates leave out the baseline's words inside the segment."""
-        tokens, first, last = tokens_inside(segments, tempo.baseline)
+        tokens, first, last = tokens_inside(segments, baseline)
         before = np.append(0.0, np.cumsum(self._excess(tokens, lexicon)))
-        edges = offsets([len(tempo.baseline.get(key, ())) for key in segments.ids])
+        edges = offsets([len(baseline.get(key, ())) for key in segments.ids])
         low, high = edges[segments.utterance], edges[segments.utterance + 1]
-        speaker = np.array([tempo.speaker_totals[key] for key in segments.ids]).reshape(-1, 2)
+        speaker = np.array([tempo[key] for key in segments.ids]).reshape(-1, 2)
         rates = [
             (total - before[last] + before[first]) / (count - last + first + _PRIOR_TOKENS)
             for total, count in (
@@ -128,13 +127,24 @@ class Durations:
         return _log_seconds(np.array([token.duration for token in tokens])) - means
 
 
+def tempo_of(excesses: Iterable[tuple[str, np.ndarray]], speakers: Mapping[str, str]) -> Tempo:
+    sums, counts = defaultdict[str, float](float), Counter[str]()
+    for key, excess in excesses:
+        sums[speakers[key]] += float(excess.sum())
+        counts[speakers[key]] += len(excess)
+    return {key: (sums[one], counts[one]) for key, one in speakers.items()}
+
+
 def estimate_durations(
     spoken: Segments, baseline: Stream, speakers: Mapping[str, str], lexicon: Lexicon
 ) -> Durations:
-    """`spoken` holds the words that were said."""
+    """`spoken` holds the words that were said, utterance by utterance."""
     length = _log_seconds(spoken.seconds)
     plain = Durations(Lengths.estimate(spoken, length, lexicon))
-    conditions = plain.conditions(spoken, plain.tempo(baseline, speakers, lexicon), lexicon)
+    runs = ({key: baseline.get(key, ()) for key in run} for run in runs_of(_RUN, list(speakers)))
+    tempo = tempo_of((pair for run in runs for pair in plain.excesses(run, lexicon)), speakers)
+    parts = (spoken.between(start, start + _RUN) for start in range(0, len(spoken.ids), _RUN))
+    conditions = np.concatenate([plain.conditions(x, baseline, tempo, lexicon) for x in parts])
     excess = length - plain.plain.moments(spoken.words, lexicon)[0, spoken.word]
     ridge = np.eye(len(CONDITIONS)) * _LEAST_VARIANCE * _PRIOR_TOKENS
     effects = np.linalg.solve(conditions.T @ conditions + ridge, conditions.T @ excess)

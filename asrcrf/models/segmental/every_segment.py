@@ -65,7 +65,7 @@ def every_segment(
 
 def has_edit_costs(lattices: Lattices) -> bool:
     """Could these have come from `every_segment`? No recogniser's costs are all whole numbers."""
-    return not lattices.arc_graph.any() and not (lattices.arc_acoustic % 1).any()
+    return not any(one.arc_graph.any() or (one.arc_acoustic % 1).any() for one in lattices.parts())
 
 
 def _boundaries(key: str, streams: Mapping[str, Stream], segmentation: Segmentation) -> np.ndarray:

@@ -1,14 +1,17 @@
 """What is known about utterances before rescoring: lattices, and streams of timed units."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import TypeVar
 
 from asrcrf.data.ctm import Token
 from asrcrf.data.lattice import Lattices
+from asrcrf.data.lattice_store import selection
 from asrcrf.data.speakers import deal_folds
 
 Stream = Mapping[str, Sequence[Token]]
+Result = TypeVar("Result")
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,10 +38,12 @@ class Evidence:
         return {key: self.speakers.get(key) or id_prefix(key) for key in self.lattices.ids}
 
     def select(self, ids: Iterable[str]) -> "Evidence":
-        return replace(self, lattices=self.lattices.select(self.lattices.index[key] for key in ids))
+        places = [self.lattices.index[key] for key in ids]
+        return replace(self, lattices=selection(self.lattices, places))
 
-    def shards(self) -> Iterator["Evidence"]:
-        return (replace(self, lattices=shard) for shard in self.lattices.shards())
+    def map(self, function: Callable[["Evidence"], Result]) -> Iterator[Result]:
+        """The result for each shard."""
+        return self.lattices.map(lambda shard: function(replace(self, lattices=shard)))
 
     def folds(self, most: int) -> list[list[str]]:
         return deal_folds(self.speaker_of, most)

@@ -1,6 +1,7 @@
 """Why the model prefers some words to others."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -9,6 +10,7 @@ import numpy as np
 from asrcrf.data.lattice import EPSILON
 from asrcrf.data.spelling import Speller
 from asrcrf.models.segmental.design import Design
+from asrcrf.models.segmental.durations import Tempo
 from asrcrf.models.segmental.evidence import Evidence
 from asrcrf.models.segmental.model import (
     Rescorer,
@@ -25,6 +27,7 @@ class Contest(NamedTuple):
 
     Its reasons run on to the next such stretch, since words change the LM scores of later ones
     and Kaldi shifts costs along a path. So an utterance's leads add up to that of the whole path.
+    A lead is negative where another makes up for it, or where minimum risk chose a lower score.
     """
 
     utterance: str
@@ -32,6 +35,7 @@ class Contest(NamedTuple):
     winner: tuple[str, ...]
     loser: tuple[str, ...]
     reasons: Mapping[str, float]  # weight times the winner's excess of a feature; largest first
+    is_exact: tuple[bool, ...]  # for each side: does its path spell all of that side's words?
 
     @property
     def lead(self) -> float:
@@ -56,24 +60,40 @@ def explain(
     features, tempo = model.features, model.features.tempo(evidence)
     if rivals is None:
         rivals = first_pass_words(evidence, features.first_pass)
-    find = Speller(frozenset(evidence.lattices.words)).find
-    for shard in (evidence if ids is None else evidence.select(ids)).shards():
+    return _explained(model, evidence, tempo, rivals, ids)
+
+
+def _explained(
+    model: Rescorer,
+    evidence: Evidence,
+    tempo: Tempo,
+    rivals: Mapping[str, Sequence[str]],
+    ids: Sequence[str] | None,
+) -> Iterator[Contest]:
+    features, lattices = model.features, evidence.lattices
+    find = Speller(frozenset(lattices.words)).find
+    for places in lattices.runs(None if ids is None else map(lattices.index.__getitem__, ids)):
+        shard = replace(evidence, lattices=lattices.select(places))
         design = features.design(features.thinned(shard), tempo)
         scored, weights = scored_lattices(design, model.weights), design.vector(model.weights)
         against = {key: [find(word) or word for word in rivals.get(key, ())] for key in scored.ids}
-        sides = [
-            oracle_paths(scored, words)[0]
-            for words in (decode(design, model.weights, model.decoder), against)
-        ]
+        chosen = decode(design, model.weights, model.decoder)
+        sides, errors = zip(*(oracle_paths(scored, one) for one in (chosen, against)), strict=True)
         for place, key in enumerate(scored.ids):
             paths = [side.arcs[side.first[place] : side.first[place + 1]] for side in sides]
             if _words(design, paths[0]) != _words(design, paths[1]):
                 endings = [len(scored.arc_word) + side.end[place] for side in sides]
-                yield from _contests(design, weights, key, paths, endings)
+                is_exact = tuple(not side[place] for side in errors)
+                yield from _contests(design, weights, key, paths, endings, is_exact)
 
 
 def _contests(
-    design: Design, weights: np.ndarray, key: str, paths: list[np.ndarray], endings: list[int]
+    design: Design,
+    weights: np.ndarray,
+    key: str,
+    paths: list[np.ndarray],
+    endings: list[int],
+    is_exact: tuple[bool, ...],
 ) -> Iterator[Contest]:
     lattices = design.lattices
 
@@ -97,7 +117,7 @@ def _contests(
         parts = design.values.T @ excess * weights
         reasons = {design.names[at]: float(parts[at]) for at in np.flatnonzero(abs(parts) > 1e-9)}
         seconds = low * lattices.frame_shift, min(high, last) * lattices.frame_shift
-        yield Contest(key, seconds, winner, loser, dict(strongest(reasons)))
+        yield Contest(key, seconds, winner, loser, dict(strongest(reasons)), is_exact)
 
 
 def _words(design: Design, arcs: np.ndarray) -> tuple[str, ...]:

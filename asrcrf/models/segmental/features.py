@@ -3,16 +3,18 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cache
+from itertools import chain
 from typing import Literal, get_args
 
 import numpy as np
 
 from asrcrf.data.lattice import DEFAULT_FRAME_SHIFT, EPSILON, Lattices
+from asrcrf.data.lattice_timing import trusted
 from asrcrf.data.lexicon import Lexicon
 from asrcrf.models.segmental.custom import SegmentFeature, custom_tables
 from asrcrf.models.segmental.design import Design, Table, measure
 from asrcrf.models.segmental.detections import detection_table
-from asrcrf.models.segmental.durations import Durations, Tempo
+from asrcrf.models.segmental.durations import Durations, Tempo, tempo_of
 from asrcrf.models.segmental.evidence import Evidence, Stream
 from asrcrf.models.segmental.language import lm_arc_tables, lm_score_table
 from asrcrf.models.segmental.segments import Segments, segments_of, spans_of
@@ -66,12 +68,12 @@ class FeatureSet:
         return replace(evidence, lattices=lattices)
 
     def baseline(self, evidence: Evidence) -> Stream:
-        """The first pass's words, without fillers, as the lexicon spells them."""
+        """The first pass's words in a shard, without fillers, as the lexicon spells them."""
         lattices, given = evidence.lattices, evidence.baseline
         if not TIMED_FAMILIES.intersection(self.families):
             return {}
         if given is None:
-            best = path_tokens(lattices, best_paths(lattices, self.first_pass))
+            best = path_tokens(trusted(lattices), best_paths(lattices, self.first_pass))
             given = dict(zip(lattices.ids, best, strict=True))
         unit = cache(StreamLexicon("words", self.lexicon).unit)
         return {
@@ -85,7 +87,13 @@ class FeatureSet:
 
     def tempo(self, evidence: Evidence) -> Tempo:
         """What `design` needs to know of a whole set, when it is given a shard."""
-        return self.durations.tempo(self.baseline(evidence), evidence.speaker_of, self.lexicon)
+        if "duration" not in self.families:
+            return {}
+        listener = replace(self, streams={}, lms={}, functions={})  # Less to send to a worker.
+        parts = evidence.map(
+            lambda shard: listener.durations.excesses(listener.baseline(shard), listener.lexicon)
+        )
+        return tempo_of(chain.from_iterable(parts), evidence.speaker_of)
 
     def design(self, evidence: Evidence, tempo: Tempo) -> Design:
         """The design's lattices are the evidence's, expanded by the states of any LMs."""
@@ -114,10 +122,11 @@ class FeatureSet:
             yield measure("acoustic", -np.append(lattices.arc_acoustic, lattices.final_acoustic))
 
     def _of_segments(self, segments: Segments, evidence: Evidence, tempo: Tempo) -> Iterator[Table]:
+        baseline = self.baseline(evidence)
         if "duration" in self.families:
-            yield from self.durations.tables(segments, tempo, self.lexicon)
+            yield from self.durations.tables(segments, baseline, tempo, self.lexicon)
         if "baseline" in self.families:
-            yield _baseline_table(segments, tempo.baseline)
+            yield _baseline_table(segments, baseline)
         for name, lexicon in self.streams.items():
             spans = spans_of(segments, evidence.streams[name], lexicon.unit)
             yield detection_table(name, segments.words, spans, lexicon, self.families, self.order)

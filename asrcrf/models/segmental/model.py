@@ -13,7 +13,6 @@ from asrcrf.models.segmental.design import Design
 from asrcrf.models.segmental.evidence import Evidence
 from asrcrf.models.segmental.features import FeatureSet
 from asrcrf.models.segmental.units import bare, is_silence
-from asrcrf.parallel import map_in_order
 from asrcrf.search.lattice.best import best_words, path_words
 from asrcrf.search.lattice.mbr import consensus
 from asrcrf.search.lattice.paths import viterbi
@@ -58,10 +57,7 @@ class Rescorer:
 
     def _map(self, function: Callable[[Design], Result], evidence: Evidence) -> Iterator[Result]:
         features, tempo = self.features, self.features.tempo(evidence)
-        return map_in_order(
-            lambda shard: function(features.design(features.thinned(shard), tempo)),
-            evidence.shards(),
-        )
+        return evidence.map(lambda shard: function(features.design(features.thinned(shard), tempo)))
 
 
 def decode(design: Design, weights: Weights, decoder: Decoder) -> Words:
@@ -91,7 +87,8 @@ def first_pass_words(evidence: Evidence, scales: Scales) -> Words:
     """The baseline's words, without fillers, or else those of the best paths under `scales`."""
     lattices, baseline = evidence.lattices, evidence.baseline
     if baseline is None:
-        return best_words(lattices, scales)
+        parts = lattices.map(lambda shard: best_words(shard, scales))
+        return {key: words for part in parts for key, words in part.items()}
     find = Speller(frozenset(lattices.words[1:])).find
     labels = {key: [token.label for token in baseline.get(key, ())] for key in lattices.ids}
     return {

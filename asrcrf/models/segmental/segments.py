@@ -36,6 +36,14 @@ class Segments(NamedTuple):
     def has_word(self) -> np.ndarray:
         return self.word != EPSILON
 
+    def between(self, first: int, last: int) -> "Segments":
+        """Those of the utterances `ids[first:last]`, with no arcs."""
+        own = slice(*np.searchsorted(self.utterance, [first, last]))
+        return Segments(
+            self.ids[first:last], self.words, self.frame_shift, self.utterance[own] - first,
+            self.word[own], self.start[own], self.end[own], self.of_arc[:0],
+        )  # fmt: skip
+
 
 class Spans(NamedTuple):
     """The distinct pairs of a word and the units detected inside it."""
@@ -103,12 +111,12 @@ def spans_of(segments: Segments, stream: Stream, unit: Callable[[str], str]) -> 
 def segments_of_words(stream: Stream, frame_shift: float, spell: Callable[[str], str]) -> Segments:
     """A segment for each of a stream's tokens, which are words."""
     table = WordTable()
-    rows = [
+    rows = (
         (place, table.number(spell(token.label)), token.start, token.start + token.duration)
         for place, tokens in enumerate(stream.values())
         for token in tokens
-    ]
-    scaled = np.reshape(rows, (-1, 4)) / (1, 1, frame_shift, frame_shift)
+    )
+    scaled = np.fromiter(rows, (float, 4)) / (1, 1, frame_shift, frame_shift)
     utterance, word, start, end = np.rint(scaled).astype(np.int64).T
     no_arcs = np.zeros(0, np.int64)
     return Segments(tuple(stream), table.words, frame_shift, utterance, word, start, end, no_arcs)

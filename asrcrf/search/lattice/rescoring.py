@@ -44,8 +44,7 @@ class LatticeLm:
 
     def unknown_words(self, lattices: Lattices) -> Counter[str]:
         """The number of arcs with each word that the model lacks."""
-        counts = np.bincount(lattices.arc_word)
-        is_unknown = self._indices(lattices)[: len(counts)] == _UNKNOWN
+        counts, is_unknown = lattices.word_counts, self._indices(lattices) == _UNKNOWN
         return Counter({lattices.words[n]: int(counts[n]) for n in np.flatnonzero(is_unknown)})
 
     def expand(self, lattices: Lattices) -> Expansion:
@@ -76,7 +75,7 @@ class LatticeLm:
     def _indices(self, lattices: Lattices) -> np.ndarray:
         """The model's index of each word in the lattices' table that is in use."""
         indices = np.full(len(lattices.words), NO_WORD, np.int32)
-        for number in np.flatnonzero(np.bincount(lattices.arc_word)).tolist():
+        for number in np.flatnonzero(lattices.word_counts).tolist():
             word = lattices.words[number]
             if number != EPSILON and word not in SENTENCE_MARKS:
                 indices[number] = self.model.word_index.get(

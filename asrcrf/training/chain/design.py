@@ -10,7 +10,7 @@ from asrcrf.errors import InputError
 from asrcrf.models.chain.conjunctions import ConjunctionEncoder
 from asrcrf.models.chain.encoding import Encoder, SparseEncoder
 from asrcrf.models.chain.features import Biases, DenseTable, SparseTable, Table
-from asrcrf.models.chain.labels import LabelGraph, Tier
+from asrcrf.models.chain.labels import LabelGraph, SecondOrder, Tier
 from asrcrf.models.chain.model import ChainModel
 from asrcrf.models.chain.sequences import SparseRows
 from asrcrf.models.chain.structure import Structure
@@ -20,28 +20,27 @@ from asrcrf.training.chain.settings import Settings
 
 MAX_WEIGHTS = 1 << 27
 
+Counts = tuple[np.ndarray, np.ndarray]  # Rising keys, and how often each occurs.
+
 
 def design(settings: Settings, data: Labelled, graph: LabelGraph | None = None) -> Structure:
-    """Without a first-order `graph`, the settings choose one."""
+    """Without a `graph`, the settings choose one."""
     labels, truth, encoder, sequences = data
     inputs, biased = _wishes(settings, encoder)
     order = 2 if Tier.TRIPLE in (*inputs, *biased) else 1
     if graph is None:
         graph = label_graph(labels, truth, sequences.bounds, settings.transitions, order)
-    elif order == 2:
+    elif order == 2 and not isinstance(graph, SecondOrder):
         raise InputError("this CRF is of order 1, and takes no features of three labels")
     if settings.selection != "none":
         ranked = np.array([*ranked_inputs(data, settings.selection, settings.random_state)], int)
         inputs = {tier: _first_of(mask, ranked, settings.keep) for tier, mask in inputs.items()}
-    bounds = np.unique(sequences.bounds)
-    seen = graph.path_outcomes(graph.path(truth, bounds), bounds)
+    counted = _occurrences(settings, data, graph, inputs)
     tables: list[Table] = []
     for tier, chosen in inputs.items():
         outcomes = len(graph.outcomes[tier])
-        if isinstance(sequences.rows, SparseRows):
-            tables.append(
-                _sparse_table(settings, tier, outcomes, chosen, sequences.rows, seen[tier])
-            )
+        if tier in counted:
+            tables.append(_sparse_table(settings, tier, outcomes, len(chosen), *counted[tier]))
         else:
             _require_room(int(chosen.sum()) * outcomes)
             tables.append(DenseTable(tier, outcomes, np.flatnonzero(chosen)))
@@ -91,26 +90,40 @@ def _mask(choice: Any, encoder: Encoder) -> np.ndarray:
     return np.array([False, *map(str.startswith, names, repeat(choices))])
 
 
+def _occurrences(
+    settings: Settings, data: Labelled, graph: LabelGraph, inputs: dict[Tier, np.ndarray]
+) -> dict[Tier, Counts]:
+    """For sparse rows, how often each tier has each chosen attribute, or that with an outcome."""
+    found: dict[Tier, Counts] = {}
+    for span, part in data.sequences.parts():
+        if not isinstance(rows := part.rows, SparseRows):
+            break
+        seen = graph.path_outcomes(graph.path(data.truth[span], part.bounds), part.bounds)
+        for tier, chosen in inputs.items():
+            outcome = np.repeat(seen[tier], np.diff(rows.first))
+            counted = chosen[rows.columns] & (outcome >= 0)
+            keys = rows.columns[counted].astype(np.int64)
+            if not settings.all_possible_states:
+                keys = keys * len(graph.outcomes[tier]) + outcome[counted]
+            more = np.unique(keys, return_counts=True)
+            found[tier] = _added(found[tier], more) if tier in found else more
+    return found
+
+
+def _added(some: Counts, more: Counts) -> Counts:
+    keys, which = np.unique(np.append(some[0], more[0]), return_inverse=True)
+    return keys, np.bincount(which, np.append(some[1], more[1]), len(keys))
+
+
 def _sparse_table(
-    settings: Settings,
-    tier: Tier,
-    outcomes: int,
-    chosen: np.ndarray,
-    rows: SparseRows,
-    seen: np.ndarray,
+    settings: Settings, tier: Tier, outcomes: int, width: int, keys: np.ndarray, counts: np.ndarray
 ) -> SparseTable:
     """Features are kept by how often they occur, never by the sign or size of their values."""
-    outcome = np.repeat(seen, np.diff(rows.first))
-    counted = chosen[rows.columns] & (outcome >= 0)
-    attribute = rows.columns[counted].astype(np.int64)
+    keys = keys[counts >= settings.min_count]
     if settings.all_possible_states:
-        kept = np.flatnonzero(np.bincount(attribute) >= max(settings.min_count, 1))
-        _require_room(len(kept) * outcomes)
-        keys = (kept[:, None] * outcomes + np.arange(outcomes)).ravel()
-    else:
-        keys, counts = np.unique(attribute * outcomes + outcome[counted], return_counts=True)
-        keys = keys[counts >= settings.min_count]
-    return SparseTable.of_keys(tier, outcomes, len(chosen), keys)
+        _require_room(len(keys) * outcomes)
+        keys = (keys[:, None] * outcomes + np.arange(outcomes)).ravel()
+    return SparseTable.of_keys(tier, outcomes, width, keys)
 
 
 def _require_room(weights: int) -> None:

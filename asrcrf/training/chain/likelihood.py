@@ -1,6 +1,6 @@
 """The training objective: summed -log p(labels | observations) + l2 * |w|^2."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -9,12 +9,15 @@ import numpy as np
 from asrcrf.compiled import kernel
 from asrcrf.models.chain.features import Biases
 from asrcrf.models.chain.labels import Path
-from asrcrf.models.chain.sequences import Sequences
+from asrcrf.models.chain.sequences import LazyRows, Sequences
 from asrcrf.models.chain.structure import Structure
-from asrcrf.parallel import map_in_order
+from asrcrf.parallel import map_in_order, map_shards
 from asrcrf.search.chain import Posteriors, ScoreOverflowError, Trellis, forward_backward
+from asrcrf.spool import Spool
 
-_MAX_SHARDS = 32
+_USUAL_SHARDS, _MAX_SHARDS = 32, 256
+_LARGE_BLOCK = 30 << 20
+_SHARD_BATCHES = 100  # There are more shards than usual only if each still has so many.
 
 
 class Batch(NamedTuple):
@@ -24,8 +27,10 @@ class Batch(NamedTuple):
 
 def labelled_batches(
     structure: Structure, truth: np.ndarray, pieces: Iterator[tuple[slice, Sequences]]
-) -> list[Batch]:
-    return [Batch(part, structure.graph.path(truth[span], part.bounds)) for span, part in pieces]
+) -> Sequence[Batch]:
+    """Batches of lazy rows are made once, and then wait in a scratch file."""
+    batches = (Batch(part, structure.graph.path(truth[span], part.bounds)) for span, part in pieces)
+    return Spool(batches) if isinstance(truth, LazyRows) else list(batches)
 
 
 @kernel
@@ -43,14 +48,22 @@ class Likelihood:
         self, structure: Structure, sequences: Sequences, truth: np.ndarray, l2: float
     ) -> None:
         self.structure, self.sequences, self.truth, self.l2 = structure, sequences, truth, l2
-        batches = labelled_batches(structure, truth, structure.batches(sequences))
+        sizes: list[int] = []
+
+        def pieces() -> Iterator[tuple[slice, Sequences]]:
+            for span, part in structure.batches(sequences):
+                sizes.append(part.values.size)
+                yield span, part
+
+        self._batches = labelled_batches(structure, truth, pieces())
         # Each shard costs a gradient vector, which must stay small beside the shard's own work.
-        work = sequences.values.size + len(truth) * len(structure.graph.arcs) // 8
-        shards = min(len(batches), _MAX_SHARDS, max(2, work // (4 * len(structure) + 1)))
+        work = sum(sizes) + len(truth) * len(structure.graph.arcs) // 8
+        most = min(max(_USUAL_SHARDS, len(sizes) // _SHARD_BATCHES), _MAX_SHARDS)
+        shards = min(len(sizes), most, max(2, work // (4 * len(structure) + 1)))
         # Once glibc has seen a large block freed, it keeps freed memory. Otherwise each batch's
         # arrays go back to the system, and page faults take a third of the time.
-        np.empty(30 << 20, np.uint8)
-        self._shards = [batches[first::shards] for first in range(shards)]
+        np.empty(_LARGE_BLOCK, np.uint8)
+        self._shards = [range(first, len(sizes), shards) for first in range(shards)]
 
     def __call__(self, weights: np.ndarray) -> tuple[float, np.ndarray]:
         try:
@@ -117,12 +130,13 @@ class Likelihood:
     def _sum(
         self, add: Callable[[Batch, np.ndarray], float], vector: np.ndarray
     ) -> tuple[float, np.ndarray]:
-        def sum_shard(shard: list[Batch]) -> tuple[float, np.ndarray]:
+        def sum_shard(shard: range) -> tuple[float, np.ndarray]:
             totals = np.zeros(len(self.structure))
-            return sum(add(batch, totals) for batch in shard), totals
+            return sum(add(self._batches[number], totals) for number in shard), totals
 
-        total = 0.0
-        for part, totals in map_in_order(sum_shard, self._shards):
+        # Only batches that lie in a file are within reach of a cluster's workers.
+        total, mapper = 0.0, map_shards if self.sequences.is_lazy else map_in_order
+        for part, totals in mapper(sum_shard, self._shards):
             total += part
             vector += totals
         return total, vector

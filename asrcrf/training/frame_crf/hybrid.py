@@ -11,7 +11,6 @@ from asrcrf.errors import InputError
 from asrcrf.models.acoustic import AcousticModel
 from asrcrf.models.detectors import Affine, Detectors
 from asrcrf.models.frame_crf import DetectorScorer
-from asrcrf.search.phone_bigram import estimate_bigram
 from asrcrf.training.frame_crf.labelled import Design
 
 log = logging.getLogger(__name__)
@@ -49,13 +48,9 @@ def hybrid_scorer(detectors: Detectors, phones: Sequence[str], design: Design) -
     return DetectorScorer(detectors, design.inputs, Affine.checked(weights, biases))
 
 
-def with_priors(
-    hybrid: AcousticModel, columns: np.ndarray, strings: Sequence[np.ndarray]
-) -> AcousticModel:
+def with_priors(hybrid: AcousticModel, counts: np.ndarray, bigram: np.ndarray) -> AcousticModel:
     """Discount the states that are common in an alignment, and take up its phone bigram."""
     scorer = cast(DetectorScorer, hybrid.scorer)
-    counts = np.bincount(columns, minlength=scorer.columns)
     discount = _PRIOR_WEIGHT * np.log(counts / counts.mean() + _LEAST_PRIOR)
     linear = Affine.checked(scorer.linear.weights, scorer.linear.biases - discount)
-    bigram = estimate_bigram(len(hybrid.hmms.phones), strings)
     return replace(hybrid, scorer=replace(scorer, linear=linear), phone_bigram=bigram)

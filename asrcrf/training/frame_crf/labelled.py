@@ -11,14 +11,14 @@ from asrcrf.errors import InputError
 from asrcrf.models.detectors import Detectors, Form
 from asrcrf.models.frame_crf import weighed
 from asrcrf.options import Option
-from asrcrf.parallel import map_in_order
-from asrcrf.progress import track
 from asrcrf.search.arcs import NONE, arc_columns
 from asrcrf.search.beam import forced_path
 from asrcrf.search.graph import expand
+from asrcrf.spool import Spool
 from asrcrf.training.chain.estimator import ChainCRF
-from asrcrf.training.chain.induction import ConjunctionCRF, InducedCRF
+from asrcrf.training.chain.induction import InducedCRF
 from asrcrf.training.chain.settings import Optimizer, Selection
+from asrcrf.training.frame_crf.streamed import StreamedCRF, for_each_utterance
 from asrcrf.training.frame_crf.templates import template_tests
 from asrcrf.training.frame_crf.unfolding import Layout, Unfolded, unfold
 from asrcrf.training.segments import Segments
@@ -82,16 +82,17 @@ class FrameCrfSettings(Design):
 
 def fit_frame_crf(
     detectors: Detectors,
-    inputs: Mapping[str, np.ndarray],
+    observations: Sequence[np.ndarray],
     segments: Mapping[str, Segments],
     phones: tuple[str, ...],
     settings: FrameCrfSettings,
 ) -> Unfolded:
-    """Every phone of `segments` must have a frame for each of its states."""
-    layout, observations = Layout(phones, settings.states), [inputs[key] for key in segments]
+    """`observations` are in the order of `segments`, whose phones have a frame for each state."""
+    layout = Layout(phones, settings.states)
     width, numbers = observations[0].shape[1], {phone: n for n, phone in enumerate(phones)}
     strings = [np.array([numbers[phone] for phone in each.phones]) for each in segments.values()]
-    labels = [each.labels(numbers, layout.states) for each in segments.values()]
+    labels = Spool(each.labels(numbers, layout.states) for each in segments.values())
+    frames = sum(int(each.edges[-1]) for each in segments.values())
     crf = _estimator(detectors, observations, settings).set_params(
         l1=settings.l1,
         l2=settings.l2,
@@ -110,15 +111,15 @@ def fit_frame_crf(
 
     def fit(labels: Sequence[np.ndarray]) -> Unfolded:
         crf.fit(observations, labels)
-        loss = crf.loss_ / sum(map(len, labels))
+        loss = crf.loss_ / frames
         log.info("loss %.4f a frame after %d iterations (%s)", loss, crf.n_iter_, crf.stop_reason_)
         log.info("%d weights", crf.n_weights_)
         return unfold(crf, layout, strings)
 
     model = fit(labels)
-    for _ in track(range(settings.realignments), "re-aligning"):
+    for _ in range(settings.realignments):
         earlier, labels = labels, realign(model, observations, strings)
-        moved = np.mean(np.concatenate(earlier) != np.concatenate(labels))
+        moved = sum(map(np.count_nonzero, map(np.not_equal, earlier, labels))) / frames
         log.info("re-alignment changed %.1f%% of the labels", 100 * moved)
         model = fit(labels)
     return model
@@ -129,11 +130,11 @@ def _estimator(
 ) -> ChainCRF:
     match settings.features:
         case "outputs":
-            return ChainCRF()
+            return StreamedCRF()
         case "templates":
             widths = [len(member.column_names(whole=False)) for member in detectors.members]
             detector_of = np.repeat(np.arange(len(widths)), widths)
-            return ConjunctionCRF(tests=template_tests(outputs, detector_of, settings.shifts))
+            return StreamedCRF(tests=template_tests(outputs, detector_of, settings.shifts))
         case "induced":
             return InducedCRF(
                 shifts=settings.shifts,
@@ -145,11 +146,10 @@ def _estimator(
 
 def realign(
     model: Unfolded, observations: Sequence[np.ndarray], strings: Sequence[np.ndarray]
-) -> list[np.ndarray]:
+) -> Spool[np.ndarray]:
     """Each utterance's best labels among those that spell its string of phones."""
 
-    def best_labels(utterance: tuple[np.ndarray, np.ndarray]) -> np.ndarray:
-        inputs, string = utterance
+    def best_labels(inputs: np.ndarray, string: np.ndarray) -> np.ndarray:
         nodes = np.arange(len(string) + 1)
         arcs = arc_columns(nodes, target=nodes + 1, label=np.append(string, NONE))
         graph = expand(arcs, model.hmms)
@@ -157,4 +157,8 @@ def realign(
         path = forced_path(graph, graph.weigh(model.transitions), scores, 1.0)
         return model.column_labels[graph.columns_along(path.arcs)]
 
-    return list(map_in_order(best_labels, zip(observations, strings, strict=True)))
+    return for_each_utterance(
+        lambda number: best_labels(observations[number], strings[number]),
+        range(len(strings)),
+        "re-aligning",
+    )

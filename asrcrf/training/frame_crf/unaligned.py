@@ -10,8 +10,8 @@ from asrcrf.models.acoustic import AcousticModel
 from asrcrf.models.detectors import Affine
 from asrcrf.models.frame_crf import DetectorScorer
 from asrcrf.options import Option
-from asrcrf.search.paths import phone_spans
-from asrcrf.training.examples import Example, align
+from asrcrf.training.aligned import realign, tally
+from asrcrf.training.examples import Example, Examples
 from asrcrf.training.frame_crf.hybrid import with_priors
 from asrcrf.training.sequence_loss import SequenceLoss
 from asrcrf.training.stochastic import BatchSchedule, minimise_by_batches
@@ -85,18 +85,17 @@ class UnalignedObjective:
 def train_unaligned(
     start: AcousticModel,
     loss: SequenceLoss,
-    examples: Sequence[Example],
+    examples: Examples,
     perturbed: Sequence[Mapping[str, np.ndarray]],
     schedule: UnalignedSchedule,
     is_hybrid: bool,
 ) -> AcousticModel:
     """A first alignment gives the frames that margins are measured from, and a hybrid's priors."""
-    references, strings = {}, []
-    for example, path in zip(examples, align(start, examples), strict=True):
-        references[example.id] = example.graph.columns_along(path)
-        strings.append(phone_spans(example.graph, start.hmms, path).unit)
+    alignment = realign(start, examples)
+    references = alignment.columns
     if is_hybrid:
-        start = with_priors(start, np.concatenate([*references.values()]), strings)
+        counts = tally(references, start.scorer.columns)
+        start = with_priors(start, counts, alignment.phone_bigram())
     sample = [each.frames for each in examples[:: len(examples) // _SAMPLE_UTTERANCES + 1]]
     objective = UnalignedObjective(start, loss, sample, references, schedule.margin)
     return objective.model(minimise_by_batches(objective, examples, perturbed, schedule))

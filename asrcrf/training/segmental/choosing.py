@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 from asrcrf.metrics.edits import count_errors
 from asrcrf.models.segmental.model import Decoder, Weights, decode
-from asrcrf.parallel import map_in_order
+from asrcrf.parallel import map_shards
 from asrcrf.search.lattice.oracle import References
 from asrcrf.training.segmental.fitting import Problem
-from asrcrf.training.segmental.loss import Batch
 from asrcrf.training.segmental.settings import Settings
+from asrcrf.training.segmental.spooled import SpooledBatch
 
 log = logging.getLogger(__name__)
 
@@ -21,31 +21,31 @@ ROUNDS = 3  # Of cross-validation, where there is no dev set.
 class _Trial(NamedTuple):
     """Held-out batches, and the weights that each candidate reached on other ones."""
 
-    batches: Sequence[Batch]
+    batches: Sequence[SpooledBatch]
     weights: Sequence[Weights]
 
 
 def choose(
-    folds: Sequence[Sequence[Batch]],
-    dev: Sequence[Batch] | None,
+    folds: Sequence[Sequence[SpooledBatch]],
+    dev: Sequence[SpooledBatch] | None,
     start: Weights,
     references: References,
     settings: Settings,
 ) -> tuple[Weights, Decoder]:
     """The weights of the best penalties, fitted to all of `folds`, and then the best decoder."""
-    candidates, stopping = settings.candidates, settings.stopping
-    said = settings.normalisation.apply_to_all(references)
+    candidates, stopping, rules = settings.candidates, settings.stopping, settings.normalisation
+    said = rules.apply_to_all(references)
 
-    def fit(parts: Iterable[Sequence[Batch]], count: int = len(candidates)) -> list[Weights]:
+    def fit(parts: Iterable[Sequence[SpooledBatch]], count: int = len(candidates)) -> list[Weights]:
         return list(Problem([*chain(*parts)]).path(start, candidates[:count], stopping))
 
-    def held_out_errors(place: int, decoder: Decoder) -> int:
-        def in_batch(task: tuple[Batch, Weights]) -> int:
-            words = settings.normalisation.apply_to_all(decode(task[0].design, task[1], decoder))
-            return sum(count_errors(said[key], words[key]) for key in words)
+    def errors_in(batches: Sequence[SpooledBatch], weights: Weights, decoder: Decoder) -> int:
+        parts = map_shards(lambda batch: decode(batch.design, weights, decoder), batches)
+        heard = (pair for part in parts for pair in rules.apply_to_all(part).items())
+        return sum(count_errors(said[key], words) for key, words in heard)
 
-        tasks = [(batch, trial.weights[place]) for trial in trials for batch in trial.batches]
-        errors = sum(map_in_order(in_batch, tasks))
+    def held_out_errors(place: int, decoder: Decoder) -> int:
+        errors = sum(errors_in(one.batches, one.weights[place], decoder) for one in trials)
         log.info("%s, %s: %d held-out errors", candidates[place], decoder, errors)
         return errors
 

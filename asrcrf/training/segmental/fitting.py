@@ -1,21 +1,28 @@
 """Find the weights that minimise the penalised loss of batches."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
+from asrcrf.data.lattice import SHARD_ARCS
 from asrcrf.models.segmental.design import is_general
 from asrcrf.models.segmental.features import LM_NAMES
 from asrcrf.models.segmental.model import Weights
-from asrcrf.parallel import map_in_order
+from asrcrf.parallel import runs_of, sum_shards
+from asrcrf.spool import Spool
 from asrcrf.training.optimisers import Stopping, lbfgs
 from asrcrf.training.segmental.loss import Batch
+from asrcrf.training.segmental.spooled import SpooledBatch
 
 # A general feature is seen in every utterance, so it needs little penalty. This is its weight's
 # unit: it pays a tenth of the L1 and a hundredth of the L2.
 GENERAL_UNIT = 10.0
 SCALES = ("word", "graph", "acoustic", *LM_NAMES)
+_MOST_PIECES = 256
+
+# Some batches, and the place of each one's names among all.
+Piece = tuple[Sequence[SpooledBatch], Sequence[np.ndarray]]
 
 
 class Penalties(NamedTuple):
@@ -32,22 +39,20 @@ class Penalties(NamedTuple):
 class Problem:
     """Batches that share one vector of weights."""
 
-    def __init__(self, batches: Sequence[Batch]) -> None:
+    def __init__(self, batches: Sequence[SpooledBatch]) -> None:
         numbers: dict[str, int] = {}
-        self._parts = [
-            (batch, np.array([numbers.setdefault(one, len(numbers)) for one in batch.design.names]))
+        columns = Spool(
+            np.array([numbers.setdefault(one, len(numbers)) for one in batch.names])
             for batch in batches
-        ]
+        )
         self.names = list(numbers)
         self._unit = np.array([GENERAL_UNIT if is_general(name) else 1.0 for name in self.names])
+        # Each piece costs a gradient vector, which must stay small beside the piece's own work.
+        size = 1 + max(len(batches) // _MOST_PIECES, len(numbers) // (4 * SHARD_ARCS))
+        self._pieces = list(zip(runs_of(size, batches), runs_of(size, columns), strict=True))
 
     def loss(self, weights: np.ndarray, margin: float) -> tuple[float, np.ndarray]:
-        results = map_in_order(lambda part: part[0].loss(weights[part[1]], margin), self._parts)
-        total, gradient = 0.0, np.zeros(len(weights))
-        for (_, columns), (loss, slopes) in zip(self._parts, results, strict=True):
-            total += loss
-            np.add.at(gradient, columns, slopes)
-        return total, gradient
+        return self._sum(lambda batch, own: batch.loss(own, margin), weights)
 
     def path(
         self, start: Weights, candidates: Sequence[Penalties], stopping: Stopping
@@ -61,11 +66,22 @@ class Problem:
             yield {name: one for name, one in zip(self.names, weights.tolist(), strict=True) if one}
 
     def _curvature(self, weights: np.ndarray) -> np.ndarray:
-        results = map_in_order(lambda part: part[0].curvature(weights[part[1]]), self._parts)
-        curvature = np.zeros(len(weights))
-        for (_, columns), part in zip(self._parts, results, strict=True):
-            np.add.at(curvature, columns, part)
-        return curvature
+        return self._sum(lambda batch, own: (0.0, batch.curvature(own)), weights)[1]
+
+    def _sum(
+        self, measure: Callable[[Batch, np.ndarray], tuple[float, np.ndarray]], weights: np.ndarray
+    ) -> tuple[float, np.ndarray]:
+        """`measure` takes a batch's own weights, and gives a number and one for each of them."""
+
+        def sum_piece(piece: Piece) -> tuple[float, np.ndarray]:
+            total, vector = 0.0, np.zeros(len(weights))
+            for batch, columns in zip(*piece, strict=True):
+                number, numbers = measure(batch.nameless, weights[columns])
+                total += number
+                np.add.at(vector, columns, numbers)
+            return total, vector
+
+        return sum_shards(sum_piece, self._pieces)
 
     def _minimise(
         self, start: np.ndarray, curvature: np.ndarray, penalties: Penalties, stopping: Stopping

@@ -2,10 +2,12 @@
 
 import logging
 from dataclasses import replace
+from itertools import chain
 
 import numpy as np
 
-from asrcrf.data.ctm import Token
+from asrcrf.data.ctm import Ctm, Token
+from asrcrf.data.ctm_store import gathered_ctm
 from asrcrf.data.lattice import Lattices
 from asrcrf.errors import InputError
 from asrcrf.metrics.normalisation import Normalisation
@@ -38,7 +40,8 @@ def tune_first_pass(
 def check_references(lattices: Lattices, text: References, normalisation: Normalisation) -> None:
     """Count the lattices that lack their references, and refuse a set that is nothing like them."""
     references = references_for(lattices, text)
-    errors = oracle_paths(lattices, references, normalisation=normalisation)[1]
+    parts = lattices.map(lambda one: oracle_paths(one, references, normalisation=normalisation)[1])
+    errors = np.concatenate(list(parts))
     words = sum(map(len, references.values()))
     if not words or not lattices.arc_word.any():
         raise InputError("there is nothing to train on: the lattices or transcripts hold no words")
@@ -59,11 +62,15 @@ def check_references(lattices: Lattices, text: References, normalisation: Normal
 
 def find_targets(
     lattices: Lattices, references: References, scales: Scales, normalisation: Normalisation
-) -> dict[str, tuple[Token, ...]]:
+) -> Ctm:
     """The timed words of the best-scoring path among those with the fewest errors."""
-    paths = oracle_paths(lattices, references, scales, normalisation)[0]
-    tokens = path_tokens(replace(lattices, word_aligned=True), paths)  # N-best lists have no times.
-    return dict(zip(lattices.ids, tokens, strict=True))
+
+    def in_shard(shard: Lattices) -> list[tuple[str, tuple[Token, ...]]]:
+        paths = oracle_paths(shard, references, scales, normalisation)[0]
+        tokens = path_tokens(replace(shard, word_aligned=True), paths)  # N-best has no times.
+        return list(zip(shard.ids, tokens, strict=True))
+
+    return gathered_ctm(chain.from_iterable(lattices.map(in_shard)))
 
 
 def first_pass_weights(scales: Scales) -> dict[str, float]:

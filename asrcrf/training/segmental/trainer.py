@@ -6,7 +6,9 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from asrcrf.data.ctm_store import gathered_ctm
 from asrcrf.data.lattice import EPSILON
+from asrcrf.data.lattice_store import gathered
 from asrcrf.data.lexicon import Lexicon
 from asrcrf.data.ngram import NgramModel
 from asrcrf.data.tables import itemize
@@ -25,7 +27,6 @@ from asrcrf.models.segmental.features import (
 )
 from asrcrf.models.segmental.model import Rescorer, Words
 from asrcrf.models.segmental.segments import segments_of_words
-from asrcrf.parallel import map_in_order
 from asrcrf.progress import track
 from asrcrf.search.lattice.oracle import References, references_for
 from asrcrf.search.lattice.rescoring import LatticeLm
@@ -35,6 +36,7 @@ from asrcrf.training.segmental.language import LanguageModels, is_made_from
 from asrcrf.training.segmental.lexicons import lexicons_of
 from asrcrf.training.segmental.loss import Batch, Targets
 from asrcrf.training.segmental.settings import DEFAULTS, Settings
+from asrcrf.training.segmental.spooled import Parts, SpooledBatch, parts_of, spool_batches
 from asrcrf.training.segmental.targets import (
     check_references,
     find_targets,
@@ -124,12 +126,13 @@ class RescorerTrainer:
         settings, tuning = self.settings, (dev or train).lattices
         scales = tune_first_pass(tuning, references_for(tuning, self.text), settings.normalisation)
         features = replace(features, first_pass=scales)
-        train, dev = features.thinned(train), dev and features.thinned(dev)
+        train, dev = _thinned(features, train), dev and _thinned(features, dev)
         references = references_for(train.lattices, self.text)
         targets = find_targets(train.lattices, references, scales, settings.normalisation)
         if "duration" in features.families:
             spoken = segments_of_words(targets, train.lattices.frame_shift, features.spell)
-            baseline = features.baseline(train)
+            parts = train.map(features.baseline)
+            baseline = gathered_ctm(pair for part in parts for pair in part.items())
             durations = estimate_durations(spoken, baseline, train.speaker_of, self.lexicon)
             features = replace(features, durations=durations)
         language = self._language(features, train)
@@ -156,17 +159,26 @@ class RescorerTrainer:
             log.info("the LM was made from the training text, so jackknifed ones stand in for it")
             orders["lm"] = self.lm.order
         lattices = train.lattices
-        words = [lattices.words[word] for word in np.unique(lattices.arc_word) if word != EPSILON]
+        words = [lattices.words[n] for n in np.flatnonzero(lattices.word_counts) if n != EPSILON]
         vocabulary = {*self.lexicon.entries, *map(features.spell, words)}
         return LanguageModels(features.lms, orders, text, vocabulary)
 
-    def _batches(self, features: FeatureSet, evidence: Evidence, targets: Targets) -> list[Batch]:
+    def _batches(
+        self, features: FeatureSet, evidence: Evidence, targets: Targets
+    ) -> list[SpooledBatch]:
         tempo, normalisation = features.tempo(evidence), self.settings.normalisation
 
-        def batch(shard: Evidence) -> Batch:
-            return Batch.of(features.design(shard, tempo), targets, normalisation)
+        def batch(shard: Evidence) -> Parts:
+            return parts_of(Batch.of(features.design(shard, tempo), targets, normalisation))
 
-        return list(map_in_order(batch, evidence.shards()))
+        return spool_batches(evidence.map(batch))
+
+
+def _thinned(features: FeatureSet, evidence: Evidence) -> Evidence:
+    if features.arcs_per_second is None:
+        return evidence
+    shards = evidence.map(lambda shard: features.thinned(shard).lattices)
+    return replace(evidence, lattices=gathered(shards))
 
 
 def _split(evidence: Evidence, most: int) -> list[list[str]]:
