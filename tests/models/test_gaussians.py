@@ -38,6 +38,21 @@ def test_scores_are_log_densities_whatever_the_scale_of_the_features(mixture):
     assert np.all(some[:, 1] == -np.inf)
 
 
+@pytest.mark.parametrize("frames", [0, 1, 33])
+def test_mixtures_of_any_sizes_are_scored_in_any_order(frames):
+    random = np.random.default_rng(frames)
+    edges = np.cumsum([0, 1, 57, 3, 8, 24, 9, 1, 1, 25, 2])
+    weights = random.standard_normal((edges[-1], 7), np.float32)
+    gaussians = Gaussians(weights, edges, np.zeros(3), np.ones(3))
+    expanded = gaussians.expand(random.normal(size=(frames, 3)))
+    expected = np.logaddexp.reduceat(expanded.astype(float) @ weights.T, edges[:-1], axis=1)
+    for columns in (np.arange(10), np.array([8, -1, 4, 0])):
+        found = gaussians.score_expanded(expanded, columns)[:, columns]
+        np.testing.assert_allclose(found, expected[:, columns], rtol=1e-5, atol=1e-5)  # float32
+    with pytest.raises(ValueError, match="expanded frames"):
+        gaussians.score_expanded(expanded[:, 1:])
+
+
 def test_statistics_are_the_gradient_of_the_scores(mixture):
     gaussians, frames = mixture
     expanded, dense = gaussians.expand(frames), np.random.default_rng(1).normal(size=(700, 3))
