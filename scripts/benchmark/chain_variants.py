@@ -11,15 +11,15 @@ from asrcrf import ChainCRF, KernelCRF, LatentCRF, relief_scores
 from scripts.benchmark.chain import dense_data
 from scripts.benchmark.timing import Bench, Row, call
 
-CENTRES, ITERATIONS = 200, 20
+CENTRES, ITERATIONS, INPUTS = 200, 20, 42
 
 
 def measure(bench: Bench) -> Iterator[Row]:
-    X, y = dense_data(sequences=10, labels=20, inputs=39)
+    X, y = dense_data(sequences=10, labels=20, inputs=INPUTS)
     kernel = KernelCRF(centres=CENTRES, placement="frames", max_iterations=ITERATIONS)
 
     def peer_kernel() -> None:
-        mapping = Nystroem(gamma=kernel.gamma / 39, n_components=CENTRES, random_state=0)
+        mapping = Nystroem(gamma=kernel.gamma / INPUTS, n_components=CENTRES, random_state=0)
         mapping.fit(np.concatenate(X))
         settings = {"c2": kernel.l2, "max_iterations": ITERATIONS, "feature.minfreq": -1e30}
         trainer = pycrfsuite.Trainer(params=settings, verbose=False)

@@ -38,23 +38,21 @@ def alike(command: str, title: str = "") -> Job:
 
 
 def compare(jobs: Iterable[Job], *sizes: Inputs) -> Iterator[Row]:
-    """The smallest inputs come first, and an untimed run on them compiles the kernels."""
     for job in jobs:
         ours, title = f"{ASRCRF} {job.ours} --jobs=1", job.title or f"`{job.ours.split()[0]}`"
-        run(ours, sizes[0].folder)
         for label, folder, speech in sizes:
             row = Row(f"{title}, {label}", steady(ours, folder))
             if job.theirs and shutil.which(job.theirs.split()[0]):
-                yield row._replace(peer=job.peer, theirs=steady(job.theirs, folder))
+                yield row._replace(peer=job.peer, theirs=steady(job.theirs, folder, False))
             else:
                 yield row if math.isnan(speech) else in_real_time(row.job, row.ours, speech)
 
 
-def steady(command: str, folder: Path) -> Cost:
-    """Short commands vary most, so they run again. What they print is dropped."""
+def steady(command: str, folder: Path, compiles: bool = True) -> Cost:
+    """The better of two runs, if the first was short or may have compiled kernels."""
     command = f"{{ {command}; }} > /dev/null"
     cost = run(command, folder)
-    return min(cost, run(command, folder, repeats=2)) if cost.cpu < 0.5 else cost
+    return min(cost, run(command, folder)) if compiles or cost.cpu < 2 else cost
 
 
 def in_real_time(job: str, cost: Cost, speech: float) -> Row:

@@ -31,24 +31,27 @@ _LATTICES = Job(
     "decode-lattices --lattice-beam=6 --write-words=words recognizer ark:feats ark:ours",
     f"gmm-latgen-faster {_SEARCH} --lattice-beam=6 {_GRAPH} ark:theirs",
 )
-_BOUNDARIES = "data/lang/phones/word_boundary.int"
 _OTHER_JOBS = (
     Job("decode recognizer ark:feats heard", f"gmm-decode-faster {_SEARCH} {_GRAPH} ark:out"),
-    Job(
-        "compute-likes model ark:feats ark:/dev/null",
-        "gmm-compute-likes tri/final.mdl ark:feats ark:/dev/null",
-    ),
     Job(
         "align-transitions --lexicon data/dict/lexicon.txt model text ark:feats ark:out",
         "gmm-align --transition-scale=1 --acoustic-scale=0.1 --self-loop-scale=0.1 --beam=10 "
         "--retry-beam=40 tri/tree tri/final.mdl data/lang/L.fst ark:feats ark:text.int ark:out",
     ),
-    Job(
-        f"lattice-align-words --model=tri/final.mdl --word-boundary={_BOUNDARIES} "
-        "--words=data/lang/words.txt ark:theirs ark:out",
-        f"lattice-align-words {_BOUNDARIES} tri/final.mdl ark:theirs ark:out",
-    ),
 )
+_LIKES = Job(
+    "compute-likes model ark:feats ark:/dev/null",
+    "gmm-compute-likes tri/final.mdl ark:feats ark:/dev/null",
+)
+_BOUNDARIES = "data/lang/phones/word_boundary.int"
+_WORD_ALIGNMENT = Job(
+    f"lattice-align-words --model=tri/final.mdl --word-boundary={_BOUNDARIES} scp:copies ark:out",
+    f"lattice-align-words {_BOUNDARIES} tri/final.mdl scp:copies ark:out",
+)
+_COPYING = """
+lattice-copy ark:theirs ark,scp:listed,list
+for copy in $(seq %d); do sed "s/^/$copy-/" list; done > copies
+"""
 
 
 def measure(bench: Bench) -> Iterator[Row]:
@@ -58,7 +61,7 @@ def measure(bench: Bench) -> Iterator[Row]:
     link(bench.folder, {name: kaldi / name for name in ("conf", "data", "exp")})
     link(bench.folder, {"tri": kaldi / "exp/tri"})
     run(_PREPARING, bench.folder)
-    one, many = _inputs(bench.folder, 1), _inputs(bench.folder, bench.size(1078))
+    one, some, many = (_inputs(bench.folder, bench.size(count)) for count in (1, 200, 1078))
 
     tiny, row = compare([_LATTICES], one, many)
     best = _exact_costs(many.folder)
@@ -66,6 +69,11 @@ def measure(bench: Bench) -> Iterator[Row]:
     yield tiny
     yield row._replace(job=f"{row.job}, {own} search errors", peer=f"Kaldi, {peer} errors")
     yield from compare(_OTHER_JOBS, one, many)
+    yield from compare([_LIKES], one, some)  # Kaldi would need minutes for all.
+    run(_COPYING % 1, one.folder)
+    run(_COPYING % 10, many.folder)
+    tenfold = many._replace(label=f"{10 * len(best):,} lattices")
+    yield from compare([_WORD_ALIGNMENT], one._replace(label="1 lattice"), tenfold)
 
 
 def _inputs(parent: Path, count: int) -> Inputs:

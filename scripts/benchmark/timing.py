@@ -17,7 +17,8 @@ from typing import NamedTuple
 PYTHON = shlex.quote(sys.executable)
 ASRCRF = f"{PYTHON} -m asrcrf"
 
-# A process inherits its parent's peak memory, so commands are started by this small one.
+# A process inherits its parent's peak memory, so commands are started by this small one. No
+# command can therefore show less than its 11 MB or so.
 _LAUNCHER = """
 import resource, subprocess, sys, time
 start = time.perf_counter()
