@@ -30,6 +30,20 @@ def test_without_a_gpu_nothing_runs(built, cause, asrcrf, tmp_path, monkeypatch)
     assert not (tmp_path / "exp").exists()
 
 
+def test_a_stage_takes_the_device_as_an_option(asrcrf, stand_in, dev):
+    with stand_in() as calls:
+        asrcrf(
+            "train-hmm",
+            "--device=cuda",
+            "--states=1",
+            "--rounds=3",
+            "text",
+            dev.feats.folder,
+            "hmm",
+        )
+    assert calls["logsumexp"]
+
+
 def test_an_unknown_device_is_bad_usage(asrcrf):
     assert "unknown device 'tpu'" in asrcrf(*RUN, "device=tpu", status=2).err
 

@@ -2,6 +2,7 @@
 
 import gc
 import pickle
+import threading
 import weakref
 from dataclasses import replace
 
@@ -23,7 +24,7 @@ from asrcrf.stages.decoding import decode, tune
 from asrcrf.stages.detectors import train_detectors
 from asrcrf.stages.neural import train_neural
 from asrcrf.tensors import placed, plain
-from asrcrf.training import checkpoints, torch_steps
+from asrcrf.training import checkpoints, sequence_loss, torch_steps
 from asrcrf.training.detectors import networks
 from asrcrf.training.detectors.settings import DetectorSettings
 from asrcrf.training.hidden_crf import HiddenCrfSchedule
@@ -173,11 +174,38 @@ def test_a_neural_crf_begun_on_one_device_ends_on_the_other(
     assert_same_model(fit("on-gpu"), expected)
 
 
-@pytest.mark.parametrize("kind", KINDS)
-def test_encoders(kind, gpu, tmp_path):
+def test_a_graph_pass_goes_on_while_the_device_is_busy(dev, stand_in, monkeypatch):
+    summed, first, overlapped = threading.Event(), threading.Lock(), []
+    sum_paths = sequence_loss.forward_backward
+
+    def slow_product(operation, *_):
+        if operation is torch.ops.aten.addmm.default and first.acquire(blocking=False):
+            overlapped.append(summed.wait(60))
+
+    monkeypatch.setattr("tests.gpu.stand_in._check", slow_product)
+    monkeypatch.setattr(
+        sequence_loss, "forward_backward", lambda *given: summed.set() or sum_paths(*given)
+    )
+    options = SMALL | {"schedule": NeuralSchedule(epochs=1)}
+    with stand_in(), devices.using("cuda"), threads(2):
+        train_neural(dev.phones, dev.feats, dev.marks, **options)
+    assert overlapped == [True]
+
+
+@pytest.mark.parametrize(
+    ("kind", "settings"),
+    [
+        *((kind, {}) for kind in KINDS),
+        (
+            "wav2vec2",
+            {"feat_extract_norm": "layer", "do_stable_layer_norm": True, "conv_bias": True},
+        ),
+    ],
+)
+def test_encoders(kind, settings, gpu, tmp_path):
     from tests.pretrained.tiny import noise, save_encoder
 
-    save_encoder(tmp_path, kind)
+    save_encoder(tmp_path, kind, **settings)
     encoder, samples = pin(tmp_path, Encoding()), noise(1.5)
     expected = extract(samples, encoder)
     with gpu():
