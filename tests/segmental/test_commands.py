@@ -1,13 +1,19 @@
 import csv
 import gzip
 import json
+import math
 import shutil
 
 import pytest
 
+from asrcrf import save_rescorer
 from asrcrf.data.ctm import write_ctm
+from asrcrf.data.lattice_store import write_lattice_store
 from asrcrf.data.tables import read_table, write_table
-from tests.segmental.toy_lattices import errors, tokens_at, write_folder
+from asrcrf.models.segmental.features import FeatureSet
+from asrcrf.models.segmental.model import Rescorer
+from asrcrf.search.lattice.scales import UNSCALED
+from tests.segmental.toy_lattices import LEXICON, errors, lattices_of, tokens_at, write_folder
 
 
 @pytest.fixture
@@ -180,3 +186,20 @@ def test_kaldis_an4_lattices_lose_errors(run, shared, tmp_path, lm, most):
     rows = run(f"lattices={folder}/kaldi-tri1", *files, "replace=OH=O")
     assert rows["baseline", "dev"]["errors"] == 59  # As Kaldi counts them.
     assert rows["scrf", "dev"]["rate"] <= most
+
+
+def test_an_explanation_says_when_the_least_risk_is_not_the_best_score(command, tmp_path):
+    # "cat" is the best path, but two paths, with 0.6 between them, spell "mat".
+    costs = [("cat", 0.4), ("mat", 0.3), ("mat", 0.3)]
+    lattices = lattices_of({"u": [(word, 0, 30, -math.log(share)) for word, share in costs]})
+    write_lattice_store(tmp_path / "lattices", [lattices])
+    features = FeatureSet(("lattice",), LEXICON, UNSCALED)
+    save_rescorer(tmp_path / "model", Rescorer(features, {"acoustic": 1.0}, "mbr"))
+    inputs = "scrf-explain", tmp_path / "model", tmp_path / "lattices"
+    heading, note, reason = command(*inputs)
+    assert heading.endswith(f"mat over cat: {math.log(0.3 / 0.4):+.3f}")
+    assert "scores lower" in note
+    assert "mbr" in note
+    assert reason.split() == ["-0.288", "acoustic"]
+    write_table(tmp_path / "against", {"u": ["cat", "sat"]})
+    assert "no path spells" in command(*inputs, "--against", tmp_path / "against")[2]
