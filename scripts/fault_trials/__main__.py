@@ -32,7 +32,7 @@ def main() -> int:
                 subject = turns[number % len(turns)]
                 shutil.rmtree(folder, ignore_errors=True)
                 try:
-                    disturb(Trial(subjects[subject], folder, point, random))
+                    disturb(Trial(subjects[subject], folder, number, point, random))
                     passed += 1
                 except AssertionError as error:
                     print(f"{name} {number} ({subject}, at {point:.3f}): {error}", file=sys.stderr)

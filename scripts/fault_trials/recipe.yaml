@@ -4,7 +4,7 @@ vars:
   corpus:
 
 stages:
-  lm: {op: estimate-lm, in: {transcripts: $corpus/dev, lexicon: $corpus/lexicon.txt}}
+  lm: {op: estimate-lm, in: {transcripts: $corpus/train, lexicon: $corpus/lexicon.txt}}
   raw-train: {op: mfcc, in: {data: $corpus/train}}
   raw-dev: {op: mfcc, in: {data: $corpus/dev}}
   train: {op: normalise, in: {feats: raw-train, data: $corpus/train}}

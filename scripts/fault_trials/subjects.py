@@ -18,7 +18,8 @@ from scripts.fault_trials.processes import Command, before_each_change, require
 Arguments = Callable[[Path], list[object]]
 
 _RECIPE = Path(__file__).with_name("recipe.yaml")
-_SPEECH = {"train": ("train01", 12), "dev": ("dev01", 3)}  # A speaker's first utterances.
+# The sets overlap, so that a model of so little speech still gives words and lattices to compare.
+_SPEAKER, _UTTERANCES = "train01", {"train": 17, "dev": 4}
 _NOT_RESULTS = re.compile(r"^(cache|logs|[^/]*\.asrcrf)/|\.asrcrf-contents$")
 _TIMES_IN_REPORT = re.compile(rb'spare">[\d.,]+</td>\s*</tr>|[\d.,]+ CPU seconds in .*', re.DOTALL)
 
@@ -93,6 +94,8 @@ def make_subjects(folder: Path) -> dict[str, Subject]:
 
     older = folder / "older"
     _run_here([*recipe(older), "hcrf.epochs=1"])
+    rows = json.loads((older / "results.json").read_bytes())
+    require(all(row["rate"] < 50 for row in rows), f"the recipe recognises too little: {rows}")
     hmm = next(older.glob("cache/train-hmm-*/output"))
     frames = max(older.glob("cache/normalise-*/*/frames.bin"), key=lambda path: path.stat().st_size)
 
@@ -134,12 +137,12 @@ def _without_times(path: Path) -> bytes:
 
 
 def _cut_corpus(folder: Path) -> Path:
-    for name, (speaker, count) in _SPEECH.items():
+    for name, count in _UTTERANCES.items():
         (folder / name).mkdir(parents=True)
-        shutil.copy(DEMO_FOLDER / name / f"{speaker}.ogg", folder / name)
+        shutil.copy(DEMO_FOLDER / "train" / f"{_SPEAKER}.ogg", folder / name)
         for table in ("wav.scp", "segments", "text", "utt2spk"):
-            lines = (DEMO_FOLDER / name / table).read_text("utf-8").splitlines(keepends=True)
-            kept = [line for line in lines if line.startswith(speaker)][:count]
+            lines = (DEMO_FOLDER / "train" / table).read_text("utf-8").splitlines(keepends=True)
+            kept = [line for line in lines if line.startswith(_SPEAKER)][:count]
             (folder / name / table).write_text("".join(kept), "utf-8")
     shutil.copy(DEMO_FOLDER / "lexicon.txt", folder)
     return folder

@@ -27,6 +27,7 @@ class Trial:
 
     subject: Subject
     folder: Path
+    number: int
     point: float
     random: Random
 
@@ -76,7 +77,7 @@ def kill_in_time(trial: Trial) -> None:
 
 
 def interrupt(trial: Trial) -> None:
-    number = trial.random.choice([signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
+    number = [signal.SIGINT, signal.SIGTERM, signal.SIGHUP][trial.number % 3]
     trial.require_recovery(trial.signal_in_time(number))
 
 
@@ -148,6 +149,7 @@ def second_run(trial: Trial) -> None:
 def kill_worker(trial: Trial) -> None:
     command = _start_on_cluster(trial)
     workers = [each for each in command.group() if "spawn_main" in " ".join(each.cmdline())]
+    require(len(workers) == 2, f"expected two workers, not {workers}")
     trial.random.choice(workers).kill()
     outcome = command.finish()
     require(outcome.status == 0, f"the run gave {outcome}")
@@ -157,7 +159,7 @@ def kill_worker(trial: Trial) -> None:
 def stop_cluster(trial: Trial) -> None:
     """The workers must go too, whether or not the signal reaches them."""
     command = _start_on_cluster(trial)
-    number = trial.random.choice([signal.SIGKILL, signal.SIGINT, signal.SIGTERM])
+    number = [signal.SIGINT, signal.SIGKILL, signal.SIGTERM][trial.number % 3]
     (os.kill if number == signal.SIGKILL else os.killpg)(command.pid, number)
     outcome = command.finish()
     require(outcome.status == -number, f"{number.name} gave {outcome}")

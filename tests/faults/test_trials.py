@@ -12,6 +12,7 @@ SAMPLE = {
     "damage": 1,
     "damaged-checkpoint": 1,
     "second-run": 2,
+    "kill-worker": 1,
 }
 
 
