@@ -36,7 +36,8 @@ def encoded(items):
 
 def test_entries_are_those_of_a_plain_walk():
     items = random_items(3000)
-    names, which, values = read_entries(items)
+    entries = read_entries(items)
+    names, which, values = entries.names, entries.which, entries.values
     pairs = [pair for item in items for pair in item.items()]
     assert [names[k] for k in which] == [f"{k}:{v}" if isinstance(v, str) else k for k, v in pairs]
     assert values.tolist() == [1 if isinstance(v, str) else np.float32(v) for _, v in pairs]
@@ -66,3 +67,17 @@ def test_numpy_scalars_and_odd_characters_keep_their_values():
 @pytest.mark.parametrize("item", [{1: "a"}, {"a": None}, {"a": b"x"}, {"a": {}}, {"a": 1j}])
 def test_what_is_not_flat_is_left_to_the_general_way(item):
     assert read_entries([{"w": "a"}, item]) is None
+
+
+@pytest.mark.parametrize("odd", [[], ["w:a\0b"]])
+def test_known_names_get_the_columns_that_a_dict_gives(odd):
+    random = np.random.default_rng(0)
+    letters = ["a", "b", "é", "\ud800", ""]
+    words = ["".join(letters[n] for n in row) for row in random.integers(5, size=(3000, 6))]
+    known = [*odd, *dict.fromkeys(f"w:{word}" for word in words[:500])]
+    column = {name: place for place, name in enumerate(known, 1)}
+    expected = [column.get(f"w:{word}", 0) for word in words]
+    assert 0 < expected.count(0) < 2500
+    items = [[{"w": word} for word in words]]
+    assert Attributes(known).encode(items).rows.columns.tolist() == expected
+    assert not Attributes([]).encode(items).rows.columns.any()

@@ -13,6 +13,7 @@ from array import array
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from functools import cached_property
 from itertools import chain, count, repeat
 from numbers import Real
 from typing import Any
@@ -21,10 +22,11 @@ import numpy as np
 
 from asrcrf.errors import InputError
 from asrcrf.models.chain.flat_dicts import read_entries
+from asrcrf.models.chain.name_index import NameIndex
 from asrcrf.models.chain.sequences import Sequences, SparseRows, bounds_of, locate
 
 MAX_NESTING = 32
-_ITEMS_AT_ONCE = 2048  # They and their names fit the processor's cache.
+_ITEMS_AT_ONCE = 512  # They and their names fit the processor's cache.
 _HUGE = 10**300  # An integer may be too large for any float.
 _LISTS = (list, tuple, set, frozenset)
 
@@ -90,7 +92,13 @@ class Attributes:
         entries = read_entries(items) or read_entries(list(map(_plain, items)))
         if entries is None:
             raise TypeError
-        return self.columns(entries.names)[entries.which], entries.values
+        index = None if isinstance(self._columns, defaultdict) else self._index
+        columns = index.places(entries.spelt) if index else self.columns(entries.names)
+        return columns[entries.which], entries.values
+
+    @cached_property
+    def _index(self) -> NameIndex | None:
+        return NameIndex.of(self._columns)
 
 
 def _plain(item: dict[str, Any]) -> dict[str, Any]:

@@ -1,7 +1,8 @@
 """The entries of flat feature dicts, read without a step of Python for each.
 
 Walking the dicts in Python takes several times as long as tagging them. So `marshal` writes them
-out, a kernel reads those bytes, and Python sees only the distinct names. Nothing is unmarshalled.
+out, a kernel reads those bytes, and only the distinct names are looked up. Nothing is
+unmarshalled.
 """
 
 import marshal
@@ -25,9 +26,13 @@ _GOLDEN_RATIO = -0x61C8864680B583EB  # Times 2^64, as a signed multiplier for ha
 class Entries(NamedTuple):
     """Entry k, in the order of the dicts, gives `names[which[k]]` the value `values[k]`."""
 
-    names: list[str]
+    spelt: np.ndarray  # The names in UTF-8, each with a zero byte after it.
     which: np.ndarray
     values: np.ndarray
+
+    @property
+    def names(self) -> list[str]:
+        return self.spelt.tobytes().decode(errors="surrogatepass").split("\0")[:-1]
 
 
 def read_entries(items: list[dict[str, Any]]) -> Entries | None:
@@ -44,9 +49,9 @@ def read_entries(items: list[dict[str, Any]]) -> Entries | None:
     spans, data = np.empty((size, 4), np.int64), np.frombuffer(written + bytes(4), np.uint8)
     if (distinct := _read(data, lengths, table, which, values, spans)) < 0:
         return None
-    spelt = _spell(data, spans[:distinct]).tobytes().decode(errors="surrogatepass")
-    names = spelt.split("\0")[:-1]
-    return Entries(names, which, values) if len(names) == distinct else None
+    spelt = _spell(data, spans[:distinct])
+    is_parted = len(spelt) - np.count_nonzero(spelt) == distinct  # No name holds a zero byte.
+    return Entries(spelt, which, values) if is_parted else None
 
 
 @kernel
