@@ -29,7 +29,7 @@ def decode(content: bytes, is_closed: bool) -> TextLattice:
     arcs: list[tuple[int, int, int, float, float, int]] = []
     finals: dict[int, tuple[float, float]] = {}
     transitions: list[int] = []
-    compact, lines = True, [line.split() for line in content.strip().splitlines()]
+    compact, lines = True, [*filter(None, map(bytes.split, content.splitlines()))]
     if not lines:
         return TextLattice(compact, EMPTY_LATTICE)
     for number, fields in enumerate(lines, 1):

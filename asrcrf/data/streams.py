@@ -24,7 +24,7 @@ MAX_GZIP_RATIO = 200  # Lattices and text pack about 10 to 1, and a bomb about 1
 
 _BLOCK_BYTES = 1 << 24  # Read at a time, so that a lying header cannot claim much memory.
 _UNPACKED_BLOCK_BYTES = 1 << 16
-_FREELY_UNPACKED_BYTES = 1 << 20
+_FREELY_UNPACKED_BYTES = 1 << 18
 
 
 class Reader:
@@ -87,6 +87,12 @@ def _require_all(present: int, wanted: int) -> None:
         )
 
 
+class _Packed(io.BufferedReader):
+    def read(self, size: int | None = -1) -> bytes:
+        """gzip may ask for far more than it needs, and `tell` must say about how much it has used."""
+        return super().read(size and min(size, 1024 + self.tell() // 8))
+
+
 class _Unpacked(io.RawIOBase):
     """What a gzip file holds. Every fault, growth beyond reason included, is an OSError."""
 
@@ -98,8 +104,8 @@ class _Unpacked(io.RawIOBase):
             block = self._gzip.read1(min(len(buffer), _UNPACKED_BLOCK_BYTES))
         except (EOFError, zlib.error, gzip.BadGzipFile) as error:
             raise OSError(f"it is cut off or damaged ({error}); copy or pack it again") from None
-        excess = self._gzip.tell() - _FREELY_UNPACKED_BYTES
-        if excess > 0 and self.seekable() and excess > MAX_GZIP_RATIO * self._packed.tell():
+        size = self._gzip.tell() if self.seekable() else 0
+        if size > _FREELY_UNPACKED_BYTES and size > MAX_GZIP_RATIO * self._packed.tell():
             raise OSError(
                 f"it unpacks to over {MAX_GZIP_RATIO} times its size; if that is right, unpack it "
                 "with gunzip first"
@@ -147,10 +153,9 @@ def open_input(location: str) -> Iterator[IO[bytes]]:
 def open_file(name: str) -> IO[bytes]:
     """Open a file for reading, unpacking `.gz`. No name runs a command."""
     with reading(name):
-        file = Path(name).open("rb")  # noqa: SIM115
-    if name.endswith(".gz"):
-        return io.BufferedReader(_Unpacked(file), _UNPACKED_BLOCK_BYTES)
-    return file
+        if not name.endswith(".gz"):
+            return Path(name).open("rb")
+        return io.BufferedReader(_Unpacked(_Packed(io.FileIO(name))), _UNPACKED_BLOCK_BYTES)
 
 
 def read_file(path: Path) -> bytes:

@@ -13,11 +13,12 @@ from asrcrf.pipeline.recipe import named, read_recipe
 from asrcrf.pipeline.scope import Namespace, Scope, Value
 from asrcrf.pipeline.shelves import PRESETS, RECIPES
 from asrcrf.pipeline.wiring import SwitchedOff, link_inputs, option_values
-from asrcrf.stages.declaration import stage_of
+from asrcrf.stages.declaration import Stage, stage_of
 from asrcrf.stages.plugins import STAGES, find_plugin
 from asrcrf.stages.registry import OPS, op_names
 
 MAX_STAGES = 2000
+MAX_DEFINITIONS = 20_000  # Those of a group count each time that it is used.
 
 
 def plan_recipe(recipe: str, assignments: Mapping[str, str], system: str | None = None) -> Plan:
@@ -37,11 +38,18 @@ def plan_recipe(recipe: str, assignments: Mapping[str, str], system: str | None 
 
 class _Planner:
     def __init__(self, path: Path, assignments: Mapping[str, str]) -> None:
-        self.read = cache(read_recipe)
+        # A group may be used a thousand times.
+        self.read, self.find, self.real = (
+            cache(read_recipe),
+            cache(RECIPES.find),
+            cache(Path.resolve),
+        )
+        self.stage_named = cache(_stage_named)
         self.made: dict[str, Step | Namespace | SwitchedOff] = {}
         self.under_way: list[str] = []
         self.overrides: dict[str, list[tuple[Text, Value]]] = {}
         self.scopes: list[Scope] = []
+        self.definitions = 0
         self.top = Namespace("")
         root = Scope(self.read(path), self.top, None, {}, assignments)
         self._enter(root)
@@ -100,6 +108,13 @@ class _Planner:
             (names.outputs, recipe.outputs.entries),
         ):
             definitions.update({name: Value(node, scope) for name, node in nodes.items()})
+            self.definitions += len(nodes)
+        self.definitions += len(recipe.settings.keys)
+        if self.definitions > MAX_DEFINITIONS:
+            raise InputError(
+                f"{self.scopes[0].recipe.path} has over {MAX_DEFINITIONS:,} stages, settings, "
+                "systems and outputs, counting those of its groups; split it"
+            )
         for name, key in recipe.settings.keys.items():
             self._override(names, key, Value(recipe.settings.entries[name], scope))
 
@@ -108,10 +123,10 @@ class _Planner:
     ) -> None:
         if "use" not in definition.entries:
             raise definition.error("name the recipe to build on, with 'use: RECIPE'")
-        path = RECIPES.find(Value(definition.entries["use"], caller).text())
+        path = self.find(Value(definition.entries["use"], caller).text())
         outer: Scope | None = caller
         while outer:
-            if outer.recipe.path.samefile(path):
+            if self.real(outer.recipe.path) == self.real(path):
                 raise definition.error(f"{path} includes itself")
             outer = outer.caller
         recipe, bindings = self.read(path), definition.section("with")
@@ -124,6 +139,8 @@ class _Planner:
             raise key.error(f"write {key.text!r} as STAGE.OPTION")
         override = (dataclasses.replace(key, text=option), value)
         earlier = self.overrides.setdefault(names.prefix + stage, [])
+        if len(self.overrides) > MAX_STAGES:
+            raise key.error(f"the recipe sets options of more than {MAX_STAGES:,} stages")
         # A group is entered after the recipe that uses it, whose word must still be the last.
         outer = [item for item in earlier if item[1].scope.names is not names]
         earlier.insert(len(earlier) - len(outer), override)
@@ -166,11 +183,7 @@ class _Planner:
             group = Namespace(f"{name}.")
             self._include(definition, scope, group, {})
             return group
-        op = Value(definition.entries["op"], scope).text()
-        if op.text not in op_names():
-            raise op.error(unknown("op", op.text, op_names()))
-        find_plugin(STAGES, op.text, OPS)  # A name that is defined twice is an error.
-        stage = stage_of(op.text)
+        stage = self.stage_named(Value(definition.entries["op"], scope).text())
         links = tuple(link_inputs(stage, value, self._output))
         given = list(_written_options(definition, scope))
         for pattern in sorted(self.overrides, key=lambda pattern: pattern == name):
@@ -220,6 +233,13 @@ class _Planner:
             if score.kind != "Score":
                 raise parts[name].node.error(f"{name} must be a Score, but {score} is {score.kind}")
         return System(model, scores)
+
+
+def _stage_named(op: Text) -> Stage:
+    if op.text not in op_names():
+        raise op.error(unknown("op", op.text, op_names()))
+    find_plugin(STAGES, op.text, OPS)  # A name that is defined twice is an error.
+    return stage_of(op.text)
 
 
 def _matches(stage: str, pattern: str) -> bool:
