@@ -28,7 +28,6 @@ stages:
       stretch: 0
       contrast: 0
       dropout: 0.1
-      margin: 0
       phone-weight: 0.1
       margin: 0
       hour-epochs: 4
