@@ -13,7 +13,7 @@ from asrcrf.stages.artifacts import codec_of
 from asrcrf.stages.declaration import Stage
 from asrcrf.stages.settings import Setting
 
-_COMMON = ("config", "jobs", "allow-commands", "verbose", "print-args", "help")
+_COMMON = ("config", "jobs", "device", "allow-commands", "verbose", "print-args", "help")
 
 
 def parse_arguments(
