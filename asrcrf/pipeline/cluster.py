@@ -127,13 +127,26 @@ def _queued(settings: dict[str, Any], folder: Path) -> Iterator[Any]:
     )
     with cluster, _client_of(cluster) as client:
         try:
-            cluster.scale(jobs=jobs)
-            cluster.sync(cluster._correct_state)  # Else a job that is refused goes unnoticed.
+            cluster.sync(_submit, cluster, jobs)
         except (OSError, RuntimeError) as error:
             raise InputError(f"cannot submit workers to {settings['system']}: {error}") from None
         logger.log(NOTE, "waiting for the first of %d jobs; their logs go to %s", jobs, logs)
         client.wait_for_workers(1)
         yield client
+
+
+async def _submit(cluster: Any, jobs: int) -> None:
+    """Called from outside Dask's loop, `scale` would let a refusal go unnoticed."""
+    from distributed import Status
+
+    logging.getLogger("tornado.application").setLevel(logging.CRITICAL)  # It would repeat it.
+    cluster.scale(jobs=jobs)
+    try:
+        await cluster
+    finally:
+        for job in cluster.workers.values():
+            if job.status == Status.created:  # Else closing the cluster fails too.
+                job.status = Status.failed
 
 
 def _client_of(cluster: Any) -> Any:

@@ -72,8 +72,7 @@ def test_a_joined_scheduler_does_the_work_until_it_has_no_workers(scheduler, tmp
     monkeypatch.setattr(workers, "PATIENCE", 1.0)
     with started_lazily(parse_cluster(scheduler.scheduler_address), tmp_path) as joined:
         assert os.getpid() not in set(joined.map(lambda _: os.getpid(), range(9)))
-        scheduler.scale(0)
-        scheduler.sync(scheduler._correct_state)
+        scheduler.sync(scheduler.workers[0].close)
         with pytest.raises(InputError, match="no worker for 1 s"):
             list(joined.map(abs, range(9)))
     assert scheduler.status.name == "running"
