@@ -5,7 +5,7 @@ Text is an array of UTF-8 bytes that ends in a line feed, which stops every scan
 
 import numpy as np
 
-from asrcrf.compiled import kernel
+from asrcrf.compiled import kernel, subroutine
 
 FINE, MALFORMED, UNLISTED_WORD, TOO_MANY = range(4)
 NUMBER_WIDTH = 20  # Bytes enough for one formatted number and its separator.
@@ -17,14 +17,14 @@ _DECIMALS = 7
 _POWERS_OF_TEN = 10.0 ** np.arange(23)
 
 
-@kernel
+@subroutine
 def _skip_blanks(text: np.ndarray, position: int) -> int:
     while text[position] <= _SPACE and text[position] != _LINE_FEED:
         position += 1
     return position
 
 
-@kernel
+@subroutine
 def _parse_number(text: np.ndarray, position: int) -> tuple[float, int]:
     """Return the value of the field at `position`, NaN if it has none, and where it ends."""
     sign = -1.0 if text[position] == _MINUS else 1.0
@@ -65,7 +65,7 @@ def _parse_number(text: np.ndarray, position: int) -> tuple[float, int]:
     return sign * value, position
 
 
-@kernel
+@subroutine
 def _find_word(
     text: np.ndarray, start: int, slots: np.ndarray, spans: np.ndarray
 ) -> tuple[int, int]:
@@ -141,7 +141,7 @@ def parse_section(
     return FINE, position, count
 
 
-@kernel
+@subroutine
 def _format_number(text: np.ndarray, position: int, value: float) -> int:
     scaled = int(min(abs(value), 1e8) * 10**_DECIMALS + 0.5)
     if value < 0 and scaled > 0:

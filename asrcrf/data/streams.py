@@ -23,8 +23,9 @@ MAX_LINE_BYTES = 1 << 26
 MAX_GZIP_RATIO = 200  # Lattices and text pack about 10 to 1, and a bomb about 1,000 to 1.
 
 _BLOCK_BYTES = 1 << 24  # Read at a time, so that a lying header cannot claim much memory.
-_UNPACKED_BLOCK_BYTES = 1 << 16
-_FREELY_UNPACKED_BYTES = 1 << 18
+# One block of a bomb is then enough to show it, before any of it is parsed.
+_PACKED_BLOCK_BYTES, _UNPACKED_BLOCK_BYTES = 1 << 13, 1 << 21
+_FREELY_UNPACKED_BYTES = 1 << 20
 
 
 class Reader:
@@ -89,8 +90,8 @@ def _require_all(present: int, wanted: int) -> None:
 
 class _Packed(io.BufferedReader):
     def read(self, size: int | None = -1) -> bytes:
-        """gzip may ask for far more than it needs, and `tell` must say about how much it has used."""
-        return super().read(size and min(size, 1024 + self.tell() // 8))
+        """gzip may ask for far more than it needs, which would hide how much it has used."""
+        return super().read(size and min(size, _PACKED_BLOCK_BYTES))
 
 
 class _Unpacked(io.RawIOBase):
@@ -112,6 +113,9 @@ class _Unpacked(io.RawIOBase):
             )
         buffer[: len(block)] = block
         return len(block)
+
+    def readall(self) -> bytes:
+        return b"".join(iter(lambda: self.read(_UNPACKED_BLOCK_BYTES), b""))
 
     def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
         """By reading, so that the same checks hold."""
