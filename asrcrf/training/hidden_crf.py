@@ -150,7 +150,7 @@ def train_hidden_crf(
         offsets = minimise_by_batches(objective, examples, perturbed, schedule)
     else:
         penalised = partial(full_batch, objective, examples, schedule.l2)
-        offsets = lbfgs(penalised, np.zeros(objective.size), Stopping(schedule.epochs)).weights
+        offsets = lbfgs(penalised, np.zeros(objective.size), Stopping(schedule.passes())).weights
     return replace(objective.model(offsets), origin=cast(Gaussians, hmm.scorer))
 
 

@@ -26,7 +26,7 @@ from asrcrf.training.mixtures import FEWEST_FRAMES, reestimate
 
 log = logging.getLogger(__name__)
 
-_FRAMES_PER_GAUSSIAN, _MOST_PER_STATE = 140, 64
+_FRAMES_PER_GAUSSIAN, _MOST_PER_STATE = 140, 32
 _SAMPLE_PER_GAUSSIAN, _SMALLEST_SAMPLE = 250, 80_000
 _BAUM_WELCH_BEAM = 150.0
 _LEAST_POSTERIOR = 0.01
@@ -36,7 +36,7 @@ _FLAT_START_FRAMES, _LONG_FRAMES = 4_000, 12_000
 @dataclass(frozen=True)
 class HmmSchedule:
     gaussians: Annotated[
-        int | None, Option("Gaussians in all; by default one for 140 frames, up to 64 a state", 1)
+        int | None, Option("Gaussians in all; by default one for 140 frames, up to 32 a state", 1)
     ] = None
     flat_passes: Annotated[int, Option("Baum-Welch passes with one Gaussian a state", 1)] = 8
     rounds: Annotated[int, Option("rounds of aligning; all but the last two also split", 3)] = 14

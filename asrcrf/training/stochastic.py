@@ -1,6 +1,7 @@
 """Mini-batch training on threads, with the same result however many there are."""
 
 import logging
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -20,15 +21,25 @@ from asrcrf.training.optimisers.adam import Adam
 log = logging.getLogger(__name__)
 
 _PARTS = 4  # Of a batch: the most threads that it can keep busy.
+_EPOCHS, _EPOCHS_FRAMES = 12, 450_000
 
 
 @dataclass(frozen=True)
 class BatchSchedule:
-    epochs: Annotated[int, Option("passes over the speech, or iterations of L-BFGS", 0)] = 12
+    epochs: Annotated[
+        int | None,
+        Option("passes over the speech, or iterations of L-BFGS; by default up to 12", 0),
+    ] = None
     learning_rate: Annotated[float, Option("Adam's step", 0, 1)] = 0.02
     batch_frames: Annotated[int, Option("frames in each of Adam's steps", 1)] = 4000
     l2: Annotated[float, Option("penalty on the squared distance from the start", 0)] = 0.0
     seed: Annotated[int, Option("for the order of utterances and other chance", 0)] = 0
+
+    def passes(self, frames: int = 1) -> int:
+        """A pass over more speech takes more steps. Four times as much gets half as many passes."""
+        if self.epochs is not None:
+            return self.epochs
+        return math.ceil(_EPOCHS * math.sqrt(min(1, _EPOCHS_FRAMES / frames)))
 
 
 class BatchObjective(Protocol):
@@ -72,7 +83,7 @@ def minimise_by_batches(
         return objective.model(adam.weights)
 
     to_measure = adam.weights.copy()  # Where the next epoch's first batch is measured.
-    for epoch in resumable(schedule.epochs, [to_measure, *adam.state], random):
+    for epoch in resumable(schedule.passes(frames), [to_measure, *adam.state], random):
         measured: list[tuple[Any, ...]] = []
         model, total = objective.model(to_measure), 0.0
         shuffled = _shuffled(examples, perturbed, random)
