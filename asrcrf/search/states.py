@@ -5,6 +5,7 @@ one copy per phone. A copy sits just before that node, which keeps the nodes of 
 order of time. A large graph has tens of millions of arcs, so each is written once, in its place.
 """
 
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -59,6 +60,7 @@ def lay_out_states(hmm_arcs: np.ndarray, hmms: HmmSet) -> tuple[np.ndarray, np.n
     return laid, column
 
 
+@lru_cache(maxsize=2)  # It grows with the model, and each transcript's graph needs it.
 def _ways(hmms: HmmSet) -> _Ways:
     left, entered = hmms.transitions.T
     order = np.lexsort((entered == NONE, left, hmms.transition_hmm))
