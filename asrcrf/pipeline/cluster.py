@@ -3,9 +3,11 @@
 import importlib.util
 import logging
 import re
+import signal
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from functools import partial
+from multiprocessing import resource_tracker
 from pathlib import Path
 from typing import Any
 
@@ -90,19 +92,31 @@ def _joined(address: str, _: Path) -> Iterator[Any]:
 def _local(count: int, _: Path) -> Iterator[Any]:
     from distributed import LocalCluster
 
-    cluster = LocalCluster(
-        n_workers=count,
-        threads_per_worker=1,
-        host="127.0.0.1",
-        security=True,  # Else any user of this machine could run code as ours.
-        memory_limit=0,  # Dask would count mapped files as memory, and stop a worker for them.
-        dashboard_address=None,
-        scheduler_kwargs=_NO_WEB_PAGES,
-        worker_dashboard_address=None,
-        silence_logs=logging.CRITICAL,
-    )
+    with _ctrl_c_kept_from_children():
+        cluster = LocalCluster(
+            n_workers=count,
+            threads_per_worker=1,
+            host="127.0.0.1",
+            security=True,  # Else any user of this machine could run code as ours.
+            memory_limit=0,  # Dask would count mapped files as memory, and stop a worker for them.
+            dashboard_address=None,
+            scheduler_kwargs=_NO_WEB_PAGES,
+            worker_dashboard_address=None,
+            silence_logs=logging.CRITICAL,
+        )
     with cluster, _client_of(cluster) as client:
         yield client
+
+
+@contextmanager
+def _ctrl_c_kept_from_children() -> Iterator[None]:
+    """Threads started within, and their processes, never see it. The run stops its own workers."""
+    resource_tracker.ensure_running()  # Starting it later would lift the mask.
+    earlier = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, earlier)
 
 
 @contextmanager
