@@ -63,7 +63,7 @@ def lattices_from(
         transitions=joined.transitions if has_ids else EMPTY_LATTICE.transitions,
         first_transition=np.concatenate([part.transition_starts() for part in parts])
         + np.repeat(first_transition, arc_counts),
-        start=np.array([part.start for part in utterances.values()], np.int64),
+        start=np.fromiter((part.start for part in utterances.values()), np.int64),
     )
     return assemble(
         tuple(utterances), words, first_node, offsets(arc_counts[:-1]), joined, frame_shift,
