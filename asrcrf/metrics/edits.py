@@ -15,7 +15,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from asrcrf.compiled import kernel
+from asrcrf.compiled import kernel, subroutine
 from asrcrf.data import ragged
 from asrcrf.errors import InputError
 
@@ -112,7 +112,7 @@ def _align(
     return edits[: offsets[-1]], offsets
 
 
-@kernel
+@subroutine
 def _mark_unit_costs(
     reference: np.ndarray,
     hypothesis: np.ndarray,
@@ -151,7 +151,7 @@ def _mark_unit_costs(
             positions[token] = 0
 
 
-@kernel
+@subroutine
 def _mark_diagonal_first(
     reference: np.ndarray,
     hypothesis: np.ndarray,
@@ -178,7 +178,7 @@ def _mark_diagonal_first(
             planes[1, cell] = planes[1, cell] & earlier_rows | is_gap << bit
 
 
-@kernel
+@subroutine
 def _trace_back(
     reference: np.ndarray, hypothesis: np.ndarray, planes: np.ndarray, edits: np.ndarray
 ) -> int:

@@ -8,7 +8,7 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
-from asrcrf.compiled import intrinsic, vector_kernel
+from asrcrf.compiled import intrinsic, subroutine, vector_kernel
 
 # Factors are at most 1, so underflow takes under _LOST from any forward value. That changes Z by
 # the share _LOST * backward / scale, which is negligible while backward / scale <= _TRUSTED.
@@ -80,7 +80,7 @@ def sum_scaled(
     return trusted
 
 
-@vector_kernel
+@subroutine
 def _in_strips(
     first: np.ndarray, targets: np.ndarray, factors: np.ndarray, size: int
 ) -> np.ndarray:
@@ -134,7 +134,7 @@ def _times_matrix(typing: Any, vector: Any, matrix: Any, result: Any) -> Any:
     return types.void(vector, matrix, result), generate
 
 
-@vector_kernel
+@subroutine
 def _along_arcs(
     first: np.ndarray,
     targets: np.ndarray,
@@ -153,7 +153,7 @@ def _along_arcs(
                 result[targets[arc]] += value * factors[arc]
 
 
-@vector_kernel
+@subroutine
 def _against_arcs(
     first: np.ndarray,
     targets: np.ndarray,
