@@ -1,5 +1,6 @@
 """Commands on audio and on tables of features, whole process, beside Kaldi's programs."""
 
+import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -9,7 +10,7 @@ import soundfile
 from asrcrf.data.archives import write_entries
 from asrcrf.data.matrices import encode_array
 from asrcrf.data.tables import write_lines
-from scripts.benchmark.jobs import Inputs, Job, alike, compare, duration
+from scripts.benchmark.jobs import IMPORTING, Inputs, Job, alike, compare, duration, steady
 from scripts.benchmark.timing import Bench, Row
 
 _RATE, _SECONDS = 16_000, 3
@@ -35,6 +36,12 @@ def measure(bench: Bench) -> Iterator[Row]:
     one, hour, many = (_inputs(bench.folder, bench.size(count)) for count in (1, 1200, 9600))
     yield from compare([_MFCC, *_ON_TABLES], one, many)
     yield from compare(_OTHER_KINDS, one, hour)
+    if shutil.which("copy-feats"):
+        floor = steady(f"{IMPORTING % 'numpy'}; dd if=feats of=out bs=1M", many.folder)
+        kaldi = steady("copy-feats ark:feats ark:out", many.folder)
+        yield Row(
+            f"Floor: `import numpy` and `dd`, {many.label}", floor, "Kaldi's `copy-feats`", kaldi
+        )
 
 
 def _inputs(parent: Path, count: int) -> Inputs:

@@ -7,8 +7,10 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from scripts.benchmark.timing import ASRCRF, Bench, Cost, Row, run
+from scripts.benchmark.timing import ASRCRF, PYTHON, Bench, Cost, Row, run
 
+# The least that a process with some module can take.
+IMPORTING = f"{PYTHON} -c 'import gc, os; gc.disable(); import %s; os._exit(0)'"
 _CORPORA = {
     "an4": "an4",
     "phones": "librispeech-small",

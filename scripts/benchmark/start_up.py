@@ -3,14 +3,13 @@
 import shutil
 from collections.abc import Iterator
 
-from scripts.benchmark.jobs import steady
+from scripts.benchmark.jobs import IMPORTING, steady
 from scripts.benchmark.timing import ASRCRF, PYTHON, Bench, Row
 
-_IMPORTING = f"{PYTHON} -c 'import gc, os; gc.disable(); import %s; os._exit(0)'"
 _COMMANDS = {
     "Floor: an empty Python process": f"{PYTHON} -c pass",
-    "Floor: `import numpy`": _IMPORTING % "numpy",
-    "Floor: `import numba`": _IMPORTING % "numba",
+    "Floor: `import numpy`": IMPORTING % "numpy",
+    "Floor: `import numba`": IMPORTING % "numba",
     "`asrcrf --help`": f"{ASRCRF} --help",
 }
 
