@@ -1,7 +1,7 @@
 """Averaged SGD and Adam: a step for each sequence or two, with their share of the penalty."""
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
@@ -42,13 +42,15 @@ def stochastic_iterates(
     examples = labelled_batches(structure, likelihood.truth, likelihood.sequences.batches(1))
     decay = 2 * likelihood.l2 / len(examples)
 
-    def shuffled() -> list[Batch]:
-        return [examples[index] for index in random.permutation(len(examples))]
+    def shuffled() -> Iterator[Batch]:
+        """One at a time, since the examples may lie on disk."""
+        return (examples[index] for index in random.permutation(len(examples)).tolist())
 
     yield Point(weights, *likelihood(weights))
     # Past this rate, the penalty alone would undo an epoch's work within the epoch.
     rates = _RATES / max(1.0, likelihood.l2 / 4)
-    rate = _best_rate(likelihood, shuffled()[:_TRIAL_SEQUENCES], weights, decay, rates)
+    trial = list(itertools.islice(shuffled(), _TRIAL_SEQUENCES))
+    rate = _best_rate(likelihood, trial, weights, decay, rates)
     average = weights
     for epoch in itertools.count(1):
         weights, mean = _epoch(likelihood, shuffled(), weights, decay, rate / epoch**0.5)
@@ -57,7 +59,7 @@ def stochastic_iterates(
 
 
 def _epoch(
-    likelihood: Likelihood, examples: Sequence[Batch], start: np.ndarray, decay: float, rate: float
+    likelihood: Likelihood, examples: Iterable[Batch], start: np.ndarray, decay: float, rate: float
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return the last weights and the mean of all.
 
@@ -65,15 +67,15 @@ def _epoch(
     their running sum as `scales * vector - surplus`.
     """
     structure = likelihood.structure
-    vector, surplus, scale, scales = start.copy(), np.zeros_like(start), 1.0, 0.0
+    vector, surplus, scale, scales, steps = start.copy(), np.zeros_like(start), 1.0, 0.0, 0
     for part, reference in examples:
         scores = [scale * tier for tier in structure.scores(part, vector)]
         _, counts = likelihood.residuals(structure.graph.trellis(scores, part.bounds), reference)
         structure.accumulate(part, [-rate / scale * tier for tier in counts], vector)
         structure.accumulate(part, [-rate / scale * scales * tier for tier in counts], surplus)
         scale /= 1 + rate * decay
-        scales += scale
-    return scale * vector, (scales * vector - surplus) / len(examples)
+        scales, steps = scales + scale, steps + 1
+    return scale * vector, (scales * vector - surplus) / steps
 
 
 @np.errstate(over="ignore", invalid="ignore")  # The trellis reports an overflow.
