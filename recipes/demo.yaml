@@ -6,6 +6,7 @@ vars:
 
 stages:
   demo: {op: prepare-demo}
+  heard-train: {op: join-sets, in: {sets: [fold1.heard, fold2.heard]}}  # Two folds: see `set`.
 
 base:
   use: words
@@ -18,4 +19,12 @@ base:
 
 set:
   ngram.order: 2
-  "*.tune.beam": 13  # Short commands under a bigram need no wider a search.
+  # Short commands under a bigram need no wider a search.
+  "*.tune.beam": 13
+  "*.tune.max-active": 1000
+  # Smaller and briefer than the defaults, since a first run should end soon.
+  "*.split.folds": 2
+  "*.detectors.phone-layers": [256, 256]
+  "*.detectors.attribute-layers": [24, 24]
+  scrf.margin: [1]
+  scrf.l2: [30, 10, 3]
