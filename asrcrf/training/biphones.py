@@ -1,7 +1,7 @@
 """Right-context biphone HMMs: `a+b` is the model of a before b."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Self, cast
 
@@ -30,13 +30,12 @@ class Biphones:
     model: np.ndarray
 
     @classmethod
-    def count(cls, segments: Iterable[Segments], fewest: int) -> Self:
+    def count(cls, segments: Collection[Segments], fewest: int) -> Self:
         """Give a pair its own HMM if it occurs `fewest` times.
 
         Its other contexts back off to one context-free HMM. That needs speech too, so it also takes
         over the rarest of the other pairs until it has `fewest` examples.
         """
-        segments = list(segments)
         phones = phones_in(segments)
         pairs = Counter(pair for each in segments for pair in _pairs(each.phones))
         model, models = np.empty((len(phones), len(phones) + 1), np.int64), 0

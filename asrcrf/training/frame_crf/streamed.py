@@ -1,6 +1,6 @@
 """A `ChainCRF` that trains on more frames than fit in memory."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import chain
 from typing import Any, Self, TypeVar, cast
@@ -56,7 +56,7 @@ class StreamedCRF(ChainCRF):
         model, minimum = fit_model(self, data, design(self, data, graph), self._earlier)
         return self._fitted(model, minimum.losses, minimum.stop.value)
 
-    def _labels_and_graph(self, y: Sequence[np.ndarray]) -> tuple[tuple[Hashable, ...], LabelGraph]:
+    def _labels_and_graph(self, y: Sequence[np.ndarray]) -> tuple[tuple[Any, ...], LabelGraph]:
         """Both depend only on which triples of labels occur, so one example of each is enough."""
         seen, examples = set[int](), []
         for labelling in y:

@@ -88,7 +88,7 @@ def unfold(crf: ChainCRF, layout: Layout, strings: Sequence[np.ndarray]) -> Unfo
     encoder, tests = crf.model_.encoder, None
     if isinstance(encoder, ConjunctionEncoder):
         used = np.flatnonzero(columns.any(axis=1))
-        kept = [encoder.conjunctions.tests[number] for number in used]
+        kept = [encoder.conjunctions.tests[number] for number in used.tolist()]
         tests, columns = Conjunctions(encoder.base.width, kept), columns[used]
     linear = Affine.checked(columns, np.zeros(len(readers)))
     return Unfolded(hmms, linear, transitions, bigram, label[readers], tests)
