@@ -47,15 +47,17 @@ class Search:
     word_bonus: float = 0.0
     beam: float = BEAM
     max_active: int = MAX_ACTIVE
+    min_active: int = 0
 
     def __post_init__(self) -> None:
         finite = math.isfinite(self.acoustic_scale + self.word_bonus)
-        if not (finite and min(self.acoustic_scale, self.beam, self.max_active) > 0):
+        positive = min(self.acoustic_scale, self.beam, self.max_active) > 0
+        if not (finite and positive and 0 <= self.min_active < 2**31):
             raise ValueError(f"{self} is out of range")
 
     @property
     def pruning(self) -> Beam:
-        return Beam(self.beam, self.max_active)
+        return Beam(self.beam, self.max_active, self.min_active)
 
 
 @dataclass(frozen=True, eq=False)

@@ -29,10 +29,14 @@ class Trellis(NamedTuple):
 
 @dataclass(frozen=True)
 class Beam:
-    """At each frame, only about `max_active` states within `width` of the best go on."""
+    """At each frame, only about `max_active` states within `width` of the best go on.
+
+    The width grows where it would leave fewer than about `min_active`.
+    """
 
     width: float = math.inf
     max_active: int = 2**31
+    min_active: int = 0
 
 
 EXACT = Beam()
@@ -106,6 +110,7 @@ def _run(
         float(scale),
         float(beam.width),
         max(int(beam.max_active), 1),
+        int(beam.min_active),
         keep_all,
         offers,
     )
@@ -123,6 +128,7 @@ def _search(
     scale: float,
     beam: float,
     max_active: int,
+    min_active: int,
     keep_all: bool,
     offers: _Offers,
 ) -> tuple[float, np.ndarray, bool, np.ndarray, np.ndarray, np.ndarray]:
@@ -145,6 +151,9 @@ def _search(
             no_states = np.zeros(frames + 2, np.int64)
             return best, first[:0], False, no_states, kept[:0], kept_score[:0]
         floor = best - beam if t < frames else -np.inf
+        if min_active > 0:
+            wide = _crowded_floor(offers.score[1 : offered + _ONE], best, -np.inf, min_active)
+            floor = min(floor, wide)
         if offered > max_active and t < frames:
             floor = _crowded_floor(offers.score[1 : offered + _ONE], best, floor, max_active)
 

@@ -109,9 +109,11 @@ def import_kaldi_graph(
     word_ins_penalty: Annotated[float, Option("cost of each word")] = 0.0,
     beam: Annotated[float, Option("how far below the best a path may fall", 1)] = BEAM,
     max_active: Annotated[int, Option("most states to keep at a frame", 1)] = MAX_ACTIVE,
+    min_active: Annotated[int, Option("fewest states to keep, whatever the beam", 0, 10**9)] = 200,
 ) -> Recognizer:
     """Make a recogniser of a model and a folder with Kaldi's HCLG.fst and words.txt."""
-    search = Search(acoustic_scale or model.acoustic_scale, -word_ins_penalty, beam, max_active)
+    scale = acoustic_scale or model.acoustic_scale
+    search = Search(scale, -word_ins_penalty, beam, max_active, min_active)
     return import_graph(model, graph.path / "HCLG.fst", graph.path / "words.txt", search)
 
 

@@ -128,6 +128,16 @@ def test_few_active_states_follow_the_locally_best_path():
     assert best_path(graph, weights, scores, beam=Beam(max_active=1)).score == 1
 
 
+def test_a_narrow_beam_widens_to_keep_the_fewest_states_asked_for():
+    graph = expand(phone_loop(40), monophones(list(map(str, range(40))), [left_to_right(1)] * 40))
+    weights = np.zeros(len(graph.arcs))
+    scores = np.tile(-np.arange(40, dtype=np.float32), (2, 1))
+    for fewest, most, kept in (0, 99, 3), (2, 99, 3), (10, 99, 10), (50, 99, 40), (10, 5, 5):
+        _, found = trellis(graph, weights, scores, 1.0, Beam(2.5, most, fewest))
+        columns = graph.column[found.node[found.first[1] : found.first[2]]]
+        assert sorted(columns[columns != NONE]) == list(range(kept))
+
+
 def test_nothing_out_of_bounds_reaches_a_kernel():
     graph, weights, scores = random_problem(2)
     for search in (best_path, forward_backward):
