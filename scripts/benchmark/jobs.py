@@ -76,7 +76,7 @@ def link(folder: Path, targets: Mapping[str, Path]) -> None:
 
 def time_recipe(bench: Bench, recipe: str, system: str, jobs: int = 1) -> tuple[Cost, Path]:
     """Run from audio to one system's result, in a new folder that is kept for `trained`."""
-    out = bench.work / f"timed-{system}-{jobs}" / recipe
+    out = bench.kept / f"timed-{system}-{jobs}" / recipe
     shutil.rmtree(out, ignore_errors=True)
     return run(f"{recipe_command(bench, recipe, system, out)} --jobs {jobs}", bench.folder), out
 

@@ -67,7 +67,7 @@ def measure(bench: Bench) -> Iterator[Row]:
     best = _exact_costs(many.folder)
     own, peer = (_search_errors(many.folder, name, best) for name in ("ours", "theirs"))
     yield tiny
-    yield row._replace(job=f"{row.job}, {own} search errors", peer=f"Kaldi, {peer} errors")
+    yield row._replace(job=f"{row.job}; search errors: {own}", peer=f"Kaldi; errors: {peer}")
     yield from compare(_OTHER_JOBS, one, many)
     yield from compare([_LIKES], one, some)  # Kaldi would need minutes for all.
     run(_COPYING % 1, one.folder)

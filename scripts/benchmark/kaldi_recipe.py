@@ -84,9 +84,9 @@ def time_phones(bench: Bench) -> Iterator[Cost]:
 
 def an4_triphones(bench: Bench) -> Path:
     """A folder with Kaldi's data, exp/tri and its graph. It is made unless it was kept."""
-    if not (bench.work / "kaldi/an4/exp/tri/graph/HCLG.fst").exists():
+    if not (bench.kept / "kaldi/an4/exp/tri/graph/HCLG.fst").exists():
         list(islice(time_an4(bench), 2))
-    return bench.work / "kaldi/an4"
+    return bench.kept / "kaldi/an4"
 
 
 def _time_systems(
@@ -98,7 +98,7 @@ def _time_systems(
     settings: Mapping[str, str],
 ) -> Iterator[Cost]:
     """From audio to the result of monophones, triphones, and adapted triphones, as asked for."""
-    folder = bench.work / "kaldi" / name
+    folder = bench.kept / "kaldi" / name
     shutil.rmtree(folder, ignore_errors=True)
     kept = (Corpus(each.utterances[: bench.size(len(each.utterances))]) for each in sets)
     _lay_out(folder, dict(zip(("train", "dev", "test"), kept, strict=True)), lexicon, lm)

@@ -54,6 +54,11 @@ class Bench(NamedTuple):
     folder: Path  # The part's own, empty at first and removed afterwards.
     quick: bool = False  # Shrink every input, to see only that the part works.
 
+    @property
+    def kept(self) -> Path:
+        """For what later parts reuse. Shrunken runs stay apart from real ones."""
+        return self.work / "quick" if self.quick else self.work
+
     def corpus(self, name: str) -> Path:
         return self.data / "corpora" / name
 
