@@ -3,7 +3,9 @@
 import importlib.util
 import logging
 import re
+import shlex
 import signal
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from functools import partial
@@ -27,7 +29,8 @@ MOST_WORKERS = 10_000
 _SYSTEMS = {"slurm": "SLURMCluster", "sge": "SGECluster", "pbs": "PBSCluster"}
 _COUNTS, _LISTS = ("jobs", "cores"), ("job-extra-directives", "job-script-prologue")
 _NEEDED = ("system", *_COUNTS, "memory")
-_KEYS = (*_NEEDED, *_LISTS, "walltime", "queue", "account", "project", "interface", "python")
+_KEYS = (*_NEEDED, *_LISTS, "walltime", "queue", "account", "interface", "python")
+_SIZE = r"(?=.*[1-9])[0-9]+(\.[0-9]+)? ?[MGT]i?B?"
 _EXTRA = ("distributed", "dask_jobqueue", "cryptography")
 _SETTINGS = {
     "distributed.worker.profile.enabled": False,
@@ -38,8 +41,11 @@ _SETTINGS = {
     # A worker is as well off with its own shards as another would be after fetching them.
     "distributed.scheduler.work-stealing": False,
     "distributed.comm.timeouts.connect": "10s",
+    # Dask's value makes malloc ask the system afresh for every large array.
+    "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": None,
 }
-_NO_WEB_PAGES = {"dashboard_address": "127.0.0.1:0", "dashboard": False}
+_WEB_PORT = "127.0.0.1:0"  # Dask always opens a port for web pages, by default to everyone.
+_NO_WEB_PAGES = {"dashboard_address": _WEB_PORT, "dashboard": False}
 
 
 def parse_cluster(spec: str) -> Connect:
@@ -70,8 +76,16 @@ def started_lazily(connect: Connect, folder: Path) -> Iterator[Workers]:
 
     from asrcrf.pipeline.workers import DaskWorkers
 
+    def start() -> Any:
+        try:
+            return started.enter_context(connect(folder))
+        except InputError:
+            raise
+        except Exception as error:  # Dask has no one kind of error for a setting that it refuses.
+            raise InputError(f"cannot start the cluster: {error}") from error
+
     with dask.config.set(_SETTINGS), ExitStack() as started:
-        yield DaskWorkers(lambda: started.enter_context(connect(folder)), folder)
+        yield DaskWorkers(start, folder)
 
 
 @contextmanager
@@ -121,28 +135,40 @@ def _ctrl_c_kept_from_children() -> Iterator[None]:
 
 @contextmanager
 def _queued(settings: dict[str, Any], folder: Path) -> Iterator[Any]:
+    import dask
     import dask_jobqueue
 
-    options = dict(settings)
+    logs = folder.absolute() / "logs" / "workers"
+    if unsafe := re.search(r"[^\w./+,:=@~-]", str(logs)):  # dask-jobqueue quotes no path.
+        raise InputError(
+            f"a job's script cannot hold the {unsafe[0]!r} in {folder.absolute()}; "
+            "choose another --out"
+        )
+    logs.mkdir(parents=True, exist_ok=True)
+    options: dict[str, Any] = {"python": shlex.quote(sys.executable)} | settings
     kind, jobs = getattr(dask_jobqueue, _SYSTEMS[options.pop("system")]), options.pop("jobs")
-    (logs := folder.absolute() / "logs" / "workers").mkdir(parents=True, exist_ok=True)
-    scheduler = _NO_WEB_PAGES | (
-        {"interface": each} if (each := options.pop("interface", "")) else {}
-    )
+    options["job_script_prologue"] = [
+        *settings.get("job_script_prologue", ()),
+        f"export DASK_INTERNAL_INHERIT_CONFIG={dask.config.serialize(_SETTINGS)}",
+    ]
     cluster = kind(
         processes=options["cores"],
         security=True,
         shared_temp_directory=str(logs),  # For the keys, which only their owner can read.
         log_directory=str(logs),
-        worker_extra_args=["--memory-limit", "0", "--no-dashboard"],
-        scheduler_options=scheduler,
+        worker_extra_args=[
+            "--memory-limit=0",
+            "--no-dashboard",
+            f"--dashboard-address={_WEB_PORT}",
+        ],
+        scheduler_options=_NO_WEB_PAGES,
         silence_logs=logging.CRITICAL,
         **options,
     )
     with cluster, _client_of(cluster) as client:
         try:
             cluster.sync(_submit, cluster, jobs)
-        except (OSError, RuntimeError) as error:
+        except (OSError, RuntimeError, ValueError) as error:
             raise InputError(f"cannot submit workers to {settings['system']}: {error}") from None
         logger.log(NOTE, "waiting for the first of %d jobs; their logs go to %s", jobs, logs)
         client.wait_for_workers(1)
@@ -179,6 +205,8 @@ def _read_preset(path: Path) -> dict[str, Any]:
     settings["system"] = settings["system"].lower()
     if settings["system"] not in _SYSTEMS:
         raise given["system"].error(unknown("system", settings["system"], _SYSTEMS))
+    if settings["system"] == "sge":
+        settings["project"] = settings.pop("account", None)
     return settings
 
 
@@ -186,7 +214,7 @@ def _value(key: str, node: Node) -> Any:
     if key in _LISTS:
         return [expect(item, Text).text for item in expect(node, Items).items]
     text = expect(node, Text)
-    if key == "memory" and not re.fullmatch(r"[0-9]+(\.[0-9]+)? ?[KMGT]i?B?", text.text, re.I):
+    if key == "memory" and not re.fullmatch(_SIZE, text.text, re.I):
         raise node.error(f"expected a size such as 16GB, not {text.text!r}")
     return _count(text) if key in _COUNTS else text.text
 

@@ -5,7 +5,7 @@ cores: 1  # For more, ask for your site's parallel environment below, as in `-pe
 memory: 2GB  # SGE is not told this. Ask for it below, as in `-l h_vmem=4G`.
 walltime: 12:00:00
 queue:
-project:
-interface:  # Where this machine listens, such as ib0. By default, at its host name.
+account:  # What SGE calls a project.
+interface:  # Where this machine and the workers listen, such as ib0. By default, on all networks.
 job-extra-directives: []
 job-script-prologue: []  # Shell lines, such as `module load python`.

@@ -6,6 +6,6 @@ memory: 16GB  # For each job.
 walltime: 12:00:00
 queue:
 account:
-interface:  # Where this machine listens, such as ib0. By default, at its host name.
+interface:  # Where this machine and the workers listen, such as ib0. By default, on all networks.
 job-extra-directives: []
 job-script-prologue: []  # Shell lines, such as `module load python`.

@@ -4,7 +4,9 @@ import json
 import os
 import socket
 import sys
+from unittest import mock
 
+import psutil
 import pytest
 from distributed import LocalCluster
 
@@ -58,13 +60,17 @@ def test_workers_make_the_very_model_that_threads_make(asrcrf, words, tmp_path):
 
 @pytest.fixture
 def scheduler():
-    with LocalCluster(
-        n_workers=1,
-        threads_per_worker=2,
-        host="127.0.0.1",
-        dashboard_address="127.0.0.1:0",
-        scheduler_kwargs={"dashboard": False},
-    ) as cluster:
+    """Dask changes our environment, which later tests' workers would inherit."""
+    with (
+        mock.patch.dict(os.environ),
+        LocalCluster(
+            n_workers=1,
+            threads_per_worker=2,
+            host="127.0.0.1",
+            dashboard_address="127.0.0.1:0",
+            scheduler_kwargs={"dashboard": False},
+        ) as cluster,
+    ):
         yield cluster
 
 
@@ -76,6 +82,16 @@ def test_a_joined_scheduler_does_the_work_until_it_has_no_workers(scheduler, tmp
         with pytest.raises(InputError, match="no worker for 1 s"):
             list(joined.map(abs, range(9)))
     assert scheduler.status.name == "running"
+
+
+def test_a_scheduler_that_goes_away_ends_every_map_with_an_error(scheduler, tmp_path):
+    with started_lazily(parse_cluster(scheduler.scheduler_address), tmp_path) as joined:
+        begun = joined.map(abs, iter(range(99)))
+        next(begun)
+        joined._client.close()  # As Dask does, when it has tried to reconnect for 10 s.
+        for results in (begun, joined.map(abs, [1])):
+            with pytest.raises(InputError, match=r"cluster failed, or is gone.*resumes"):
+                list(results)
 
 
 def unused_address():
@@ -96,14 +112,16 @@ QUEUES = {
 def queue(tmp_path, monkeypatch):
     """Stand-ins for a system's commands, and its shipped preset cut down to one local worker."""
 
-    def install(system, submitting):
+    def install(system, submitting, interface="lo"):
         submit, cancel, *_ = QUEUES[system]
         for name, lines in ((submit, submitting), (cancel, 'kill -- "-$1"')):
             (tmp_path / name).write_text(f"#!/bin/bash\n{lines}\n")
             (tmp_path / name).chmod(0o755)
         monkeypatch.setenv("PATH", f"{tmp_path}{os.pathsep}{os.environ['PATH']}")
         preset = CLUSTERS.shipped()[system].read_text().replace("cores: 8", "cores: 1")
-        (tmp_path / "my.yaml").write_text(preset.replace("interface:", "interface: lo"))
+        for key, value in {"interface": interface, "account": "speech", "queue": "long"}.items():
+            preset = preset.replace(f"{key}:", f"{key}: {value}")
+        (tmp_path / "my.yaml").write_text(preset)
         return parse_cluster(f"{tmp_path / 'my.yaml'}:1")
 
     return install
@@ -119,14 +137,33 @@ def test_a_preset_starts_workers_through_its_queue(queue, system, tmp_path):
     run = f'cp "${{@: -1}}" "{script}"; setsid bash "{script}" &> /dev/null & echo "{answer}"'
     with started_lazily(queue(system, run), tmp_path) as queued:
         assert list(queued.map(lambda piece: piece + 1, range(5))) == [1, 2, 3, 4, 5]
-    assert directive in script.read_text()
-    assert "12:00:00" in script.read_text()
+        (worker,) = queued.map(lambda _: os.getpid(), [0])
+        ports = psutil.Process(worker).net_connections()
+        assert {port.laddr.ip for port in ports} == {"127.0.0.1"}
+        assert [*queued.map(os.getenv, ["MALLOC_TRIM_THRESHOLD_"])] == [None]
+    directives = [line for line in script.read_text().splitlines() if line.startswith(directive)]
+    for value in ("12:00:00", "speech", "long"):
+        assert any(line.endswith(value) for line in directives)
 
 
-def test_a_queue_that_refuses_the_job_is_quoted(queue, tmp_path):
+@pytest.mark.parametrize(
+    ("submitting", "interface", "out", "cause"),
+    [
+        (
+            "echo no such partition >&2; exit 1",
+            "lo",
+            "out",
+            "submit workers to slurm.*no such part",
+        ),
+        ("echo closed for repairs", "lo", "out", "submit workers to slurm.*closed for repairs"),
+        ("exit 1", "ib9", "out", "^cannot start the cluster.*'ib9' is not a valid network"),
+        ("exit 1", "lo", "my run", "cannot hold the ' ' in .*my run"),
+    ],
+)
+def test_workers_that_cannot_start_say_why(queue, tmp_path, submitting, interface, out, cause):
     with (
-        pytest.raises(InputError, match=r"(?s)cannot submit workers to slurm.*no such partition"),
-        started_lazily(queue("slurm", "echo no such partition >&2; exit 1"), tmp_path) as queued,
+        pytest.raises(InputError, match=f"(?s){cause}"),
+        started_lazily(queue("slurm", submitting, interface), tmp_path / out) as queued,
     ):
         list(queued.map(abs, [1]))
 
@@ -144,6 +181,7 @@ def test_a_malformed_cluster_is_refused_before_anything_runs(asrcrf, spec, tmp_p
         ("system: lsf\njobs: 1\ncores: 1\nmemory: 1GB", "line 1: unknown system"),
         ("system: pbs\njobs: many\ncores: 1\nmemory: 1GB", "line 2: expected a count"),
         ("system: pbs\njobs: 1\ncores: 1\nmemory: lots", "line 4: expected a size"),
+        ("system: slurm\njobs: 1\ncores: 1\nmemory: 0GB", "line 4: expected a size"),
         ("system: pbs\nwalltim: 1", "did you mean 'walltime'"),
     ],
 )

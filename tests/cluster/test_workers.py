@@ -3,10 +3,13 @@
 import logging
 import os
 import signal
+import time
+import uuid
 
 import numpy as np
 import psutil
 import pytest
+from threadpoolctl import threadpool_info, threadpool_limits
 
 from asrcrf.errors import InputError
 from asrcrf.parallel import map_shards, sum_shards, threads
@@ -48,6 +51,63 @@ def test_workers_read_a_spool_from_the_disk(on_workers, tmp_path):
         spool = Spool(np.full(50_000, number) for number in range(6))
         found = on_workers(mapped, lambda part: sum(map(np.max, part)), [spool[:2], spool[2:]])
     assert found == [1, 14]
+
+
+def test_a_spool_that_only_its_piece_holds_lasts_until_it_is_read(on_workers, tmp_path):
+    def largest(spool):
+        time.sleep(0.02)  # So that later pieces wait.
+        return spool[0].max()
+
+    with scratch_space(tmp_path):
+        spools = (Spool([np.full(50_000, number)]) for number in range(12))
+        assert on_workers(mapped, largest, spools) == list(range(12))
+
+
+class Copy:
+    """Differs each time that it is unpickled."""
+
+    def __reduce__(self):
+        return uuid.uuid4, ()
+
+
+def test_maps_that_feed_one_another_are_loaded_once_on_each_worker(on_workers):
+    first, second = Copy(), Copy()
+    inner = on_workers(map_shards, lambda _: first, iter(range(40)))
+    pairs = on_workers(mapped, lambda earlier: (earlier, second), inner)
+    assert [len(set(copies)) for copies in zip(*pairs, strict=True)] == [2, 2]
+
+
+def test_a_map_that_is_abandoned_leaves_the_workers_usable(on_workers, two_workers, tmp_path):
+    model = np.arange(100_000)
+    with scratch_space(tmp_path):
+        assert next(on_workers(map_shards, lambda piece: model[piece], range(2000))) == 0
+    assert on_workers(mapped, abs, [-1, -2]) == [1, 2]
+    assert not two_workers._open_maps
+
+
+def test_a_result_that_is_slow_to_fetch_is_not_fetched_again(on_workers, two_workers, monkeypatch):
+    checks, check = iter(range(5000)), two_workers._workers
+    monkeypatch.setattr(workers, "PATIENCE", 0.02)
+    monkeypatch.setattr(two_workers, "_workers", lambda: (next(checks), check())[1])
+    assert [*map(len, on_workers(mapped, bytes, [20_000_000]))] == [20_000_000]
+
+
+def test_workers_keep_blas_to_one_thread_and_malloc_as_it_is(on_workers):
+    def settings(_):
+        pools = [pool for pool in threadpool_info() if pool["user_api"] == "blas"]
+        return max(pool["num_threads"] for pool in pools), os.getenv("MALLOC_TRIM_THRESHOLD_")
+
+    on_workers(mapped, lambda _: threadpool_limits(2) and None, range(2))
+    assert on_workers(mapped, settings, range(2)) == [(1, None)] * 2
+
+
+def test_a_bug_on_a_worker_keeps_its_kind_and_its_traceback(on_workers):
+    def faulty(piece):
+        return 1 / piece
+
+    with pytest.raises(ZeroDivisionError) as caught:
+        on_workers(mapped, faulty, [1, 0])
+    assert "in faulty" in caught.value.__notes__[0]
 
 
 def test_a_kernel_travels_by_name(on_workers):
