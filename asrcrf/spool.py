@@ -33,7 +33,8 @@ def scratch_folder() -> Path:
 @contextmanager
 def scratch_space(parent: Path | None = None) -> Iterator[None]:
     """Serve `scratch_folder` and spools from a temporary folder."""
-    with tempfile.TemporaryDirectory(prefix="asrcrf-", dir=parent) as folder:
+    # NFS refuses to remove a file that is still mapped, and does so itself later.
+    with tempfile.TemporaryDirectory("", "asrcrf-", parent, ignore_cleanup_errors=True) as folder:
         token = _scratch.set(str(Path(folder).absolute()))
         try:
             yield
@@ -132,7 +133,7 @@ class Lookup(Mapping[str, Item]):
 
 
 def spooled(ids: Iterable[str], values: Iterable[Item]) -> Mapping[str, Item]:
-    """`dict(zip(ids, values))`, with the values in a spool."""
+    """`dict(zip(ids, values))`, with the values in a spool. `ids` is read after all of them."""
     spool = Spool(values)
     places = dict(zip(ids, range(len(spool)), strict=True))
     return Lookup(places, lambda key: spool[places[key]])

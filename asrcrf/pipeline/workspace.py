@@ -73,8 +73,9 @@ class Workspace:
 
     @contextmanager
     def temporary(self) -> Iterator[Path]:
-        """A folder from which a rename can publish."""
-        with tempfile.TemporaryDirectory(dir=self._private / _TEMPORARY) as folder:
+        """A folder from which a rename can publish. What NFS will not remove, the next run does."""
+        parent = self._private / _TEMPORARY
+        with tempfile.TemporaryDirectory(dir=parent, ignore_cleanup_errors=True) as folder:
             yield Path(folder)
 
     def checkpoints(self, step_name: str) -> Path:

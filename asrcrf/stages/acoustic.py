@@ -30,7 +30,8 @@ from asrcrf.stages.fitting import (
 )
 from asrcrf.training import hmm
 from asrcrf.training.aligned import realign
-from asrcrf.training.examples import Examples, align, make_examples, spooled_graphs
+from asrcrf.training.best_paths import align
+from asrcrf.training.examples import Examples, make_examples, spooled_graphs
 from asrcrf.training.hidden_crf import HiddenCrfSchedule, train_hidden_crf
 from asrcrf.training.mixtures import flat_gaussians_for, flat_transitions
 from asrcrf.training.pronunciations import weigh_variants

@@ -18,7 +18,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from asrcrf.spool import scratch_folder, scratch_space  # noqa: F401
 from asrcrf.stages.plugins import ARTIFACTS, blaming, find_plugin, plugin_names
 
 CODECS = {

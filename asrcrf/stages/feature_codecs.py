@@ -16,7 +16,8 @@ from asrcrf.data.shards import Features, FeatureStream, require_finite, write_fe
 from asrcrf.data.specifiers import is_specifier, parse_wspecifier
 from asrcrf.errors import InputError
 from asrcrf.options import Option
-from asrcrf.stages.artifacts import Codec, scratch_folder
+from asrcrf.spool import scratch_folder
+from asrcrf.stages.artifacts import Codec
 
 logger = logging.getLogger(__name__)
 

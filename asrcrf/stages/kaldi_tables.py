@@ -1,6 +1,6 @@
 """Stages that exchange a model's features, log-likelihoods and alignments with Kaldi."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated
@@ -9,7 +9,7 @@ import numpy as np
 
 from asrcrf.data.archives import read_entries, write_entries
 from asrcrf.data.corpus import Corpus
-from asrcrf.data.ctm import Ctm
+from asrcrf.data.ctm import Ctm, Token
 from asrcrf.data.lexicon import Lexicon
 from asrcrf.data.matrices import encode_array, read_integers
 from asrcrf.data.recordings import recordings_of
@@ -25,11 +25,12 @@ from asrcrf.parallel import map_in_order
 from asrcrf.progress import track
 from asrcrf.recognition.recognizer import Recognizer, phone_recognizer
 from asrcrf.search.transition_ids import KaldiIds
+from asrcrf.spool import scratch_folder, spooled
 from asrcrf.stages.acoustic import word_examples
-from asrcrf.stages.artifacts import Codec, scratch_folder
+from asrcrf.stages.artifacts import Codec
 from asrcrf.stages.features import apply_to_corpus
 from asrcrf.stages.fitting import brought_to, heard_by
-from asrcrf.training.examples import align
+from asrcrf.training.best_paths import read_best_paths
 
 
 @dataclass(frozen=True)
@@ -40,12 +41,17 @@ class Alignments:
 
 
 def _read_tables(*rspecifiers: str) -> Alignments:
-    ids: dict[str, np.ndarray] = {}
-    for rspecifier in rspecifiers:
-        for key, alignment in read_entries(rspecifier, read_integers):
-            if ids.setdefault(key, alignment) is not alignment:
-                raise InputError(f"{rspecifier}: {key} is in an earlier archive too; keep one")
-    if not ids:
+    keys: dict[str, None] = {}
+
+    def alignments() -> Iterator[np.ndarray]:
+        for rspecifier in rspecifiers:
+            for key, alignment in read_entries(rspecifier, read_integers):
+                if key in keys:
+                    raise InputError(f"{rspecifier}: {key} is in an earlier archive too; keep one")
+                keys[key] = None
+                yield alignment
+
+    if not (ids := spooled(keys, alignments())):
         raise InputError(f"{rspecifiers[0]} holds no alignments; check that it is the right file")
     return Alignments(ids)
 
@@ -127,9 +133,8 @@ def align_transitions(
     ids = KaldiIds(model.hmms)
     ids.require_expressible()
     examples = word_examples(model, data, feats, lexicon)
-    paths = track(align(model, examples), "aligning", len(examples))
-    aligned = zip(examples, paths, strict=True)
-    return Alignments({example.id: ids.of_frames(path["label"]) for example, path in aligned})
+    taken = read_best_paths(model, examples, lambda _, arcs: ids.of_frames(arcs["label"]))
+    return Alignments(spooled(examples.ids, track(taken, "aligning", len(examples))))
 
 
 def ali_to_marks(model: AcousticModel, alignments: Alignments) -> Ctm:
@@ -137,11 +142,13 @@ def ali_to_marks(model: AcousticModel, alignments: Alignments) -> Ctm:
 
     `model` is the imported model that made them.
     """
-    ids, marks = KaldiIds(model.hmms), {}
-    for key, alignment in alignments.ids.items():
+    ids = KaldiIds(model.hmms)
+
+    def marks_of(key: str) -> tuple[Token, ...]:
         try:
-            spans = ids.phones_of(alignment)
+            spans = ids.phones_of(alignments.ids[key])
         except InputError as error:
             raise InputError(f"alignment {key}: {error}; give the model that made it") from None
-        marks[key] = spans.tokens(model.hmms.phones, model.front_end.frame_shift)
-    return Ctm(marks)
+        return spans.tokens(model.hmms.phones, model.front_end.frame_shift)
+
+    return Ctm(spooled(alignments.ids, map(marks_of, alignments.ids)))

@@ -16,7 +16,8 @@ from asrcrf.data.streams import open_input, open_output
 from asrcrf.data.tables import read_lines, read_table, write_lines, write_table
 from asrcrf.data.transcripts import Transcripts, read_transcripts
 from asrcrf.errors import InputError, UsageError
-from asrcrf.stages.artifacts import Codec, scratch_folder
+from asrcrf.spool import scratch_folder
+from asrcrf.stages.artifacts import Codec
 
 Value = TypeVar("Value")
 

@@ -10,7 +10,7 @@ from asrcrf.recognition.recognizer import Recognizer
 from asrcrf.spool import spooled
 from asrcrf.stages.acoustic import word_examples
 from asrcrf.stages.decoding import hear_all
-from asrcrf.training.examples import read_best_paths
+from asrcrf.training.best_paths import read_best_paths
 
 
 def align_phones(

@@ -13,7 +13,8 @@ from asrcrf.search.arcs import NONE
 from asrcrf.search.phone_bigram import estimate_bigram
 from asrcrf.search.topology import HmmSet
 from asrcrf.spool import Lookup, spooled
-from asrcrf.training.examples import Examples, read_best_paths
+from asrcrf.training.best_paths import read_best_paths
+from asrcrf.training.examples import Examples
 from asrcrf.training.mixtures import reestimate, split
 
 log = logging.getLogger(__name__)

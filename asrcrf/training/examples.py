@@ -3,24 +3,19 @@
 import logging
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, Self, TypeVar, overload
+from typing import Any, NamedTuple, Self, overload
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from asrcrf import curves
 from asrcrf.compiled import kernel
 from asrcrf.data.shards import Features
 from asrcrf.data.tables import itemize
 from asrcrf.errors import InputError
 from asrcrf.features.steps import affine
-from asrcrf.models.acoustic import AcousticModel
-from asrcrf.parallel import map_shards, runs_of, sum_shards
-from asrcrf.search.beam import forced_path
+from asrcrf.parallel import Result, map_shards, runs_of, sum_shards
 from asrcrf.search.graph import Graph
 from asrcrf.spool import Lookup, Spool, spooled
-
-Result = TypeVar("Result")
 
 log = logging.getLogger(__name__)
 
@@ -172,33 +167,6 @@ def spans(lengths: ArrayLike) -> list[slice]:
     """Where each example lies when their frames are laid end to end."""
     ends = np.cumsum(lengths).tolist()
     return [slice(start, end) for start, end in zip([0, *ends], ends, strict=False)]
-
-
-def align(model: AcousticModel, examples: Examples) -> Iterator[np.ndarray]:
-    """The arcs of each example's best path."""
-    return read_best_paths(model, examples, lambda _, arcs: arcs)
-
-
-def read_best_paths(
-    model: AcousticModel, examples: Examples, read: Callable[[Graph, np.ndarray], Result]
-) -> Iterator[Result]:
-    """What `read` makes of each example's graph and the arcs of its best path."""
-    transitions, bigram = model.acoustic_scale * model.transitions, model.phone_bigram.ravel()
-
-    def path_of(example: Example) -> tuple[Result, float]:
-        graph = example.graph
-        scores = model.scorer.scores(example.frames, graph.columns_read)
-        path = forced_path(graph, graph.weigh(transitions, bigram), scores, model.acoustic_scale)
-        if not path.complete:
-            raise InputError(f"utterance {example.id} cannot be aligned; check its features")
-        return read(graph, path.arcs), path.score / model.acoustic_scale
-
-    total = 0.0
-    for paths in examples.map(lambda piece: list(map(path_of, piece))):
-        for result, score in paths:
-            total += score
-            yield result
-    curves.record("best path's score a frame", total / max(examples.total_frames, 1), "alignment")
 
 
 def fewest_frames(transcript: Graph) -> int:

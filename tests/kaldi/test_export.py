@@ -23,7 +23,7 @@ from asrcrf.stages.kaldi_models import import_kaldi
 from asrcrf.stages.kaldi_tables import ali_to_marks, align_transitions
 from asrcrf.stages.language import estimate_lm
 from asrcrf.stages.timing import align_phones
-from asrcrf.training.examples import align
+from asrcrf.training.best_paths import align
 from asrcrf.training.hidden_crf import HiddenCrfObjective, HiddenCrfSchedule
 from asrcrf.training.sequence_loss import SequenceLoss
 from tests.kaldi import tiny_kaldi
