@@ -39,8 +39,11 @@ class DenseEncoder:
 
     def encode(self, sequences: Sequence[Any]) -> Sequences:
         bounds = bounds_of(map(len, sequences))
+        filled = np.flatnonzero(np.diff(bounds)).tolist()
+        for number in filled[:1]:  # The width is believed only once a sequence has it.
+            self._checked(sequences[number], number)
         rows = np.empty((bounds[-1], self.width), np.float32)
-        for number in np.flatnonzero(np.diff(bounds)).tolist():
+        for number in filled:
             frames = rows[bounds[number] : bounds[number + 1]]
             with np.errstate(over="ignore"):
                 frames[:] = self._checked(sequences[number], number)

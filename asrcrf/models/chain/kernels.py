@@ -33,7 +33,8 @@ class KernelEncoder:
     basis: np.ndarray
 
     def __post_init__(self) -> None:
-        fits = self.basis.ndim == 2 and self.centres.shape == (len(self.basis), len(self.scales))
+        fits = (self.basis.ndim, self.scales.ndim) == (2, 1)
+        fits = fits and self.centres.shape == (len(self.basis), len(self.scales))
         if not fits or not all(np.isfinite(part).all() for part in vars(self).values()):
             raise ValueError("its centres do not fit the rest")
 

@@ -9,7 +9,7 @@ from typing import Any, ClassVar, Self, TypeVar
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from asrcrf.data.stored import read_stored, write_stored
+from asrcrf.data.stored import DAMAGE, read_stored, write_stored
 from asrcrf.errors import InputError
 from asrcrf.models.chain.conjunctions import ConjunctionEncoder
 from asrcrf.models.chain.encoding import Encoder, SparseEncoder, as_sequences, learn_encoder
@@ -68,7 +68,7 @@ class ChainEstimator(Settings):
             crf = cls(**{name: storage.frozen(value) for name, value in settings["params"].items()})
             model = storage.unpack(settings, arrays)
             return crf._fitted(model, tuple(settings["losses"]), settings["stop_reason"])
-        except (LookupError, TypeError, ValueError, AttributeError) as error:
+        except DAMAGE as error:
             raise InputError(f"{path}: the stored {cls.KIND} is damaged ({error})") from error
 
     def _fit(self, X: Any, y: Any, train: Callable[[Labelled], tuple[ChainModel, Minimum]]) -> Self:

@@ -119,6 +119,8 @@ class LatentCRF(ChainEstimator):
         states: Any = model.labels
         self.classes_ = [label for label, state in states if state == 0]
         self._hidden = HiddenStates(len(states) // len(self.classes_))
+        if list(states) != [*itertools.product(self.classes_, range(self._hidden.size))]:
+            raise ValueError("its hidden states do not fit its labels")
         return self
 
 

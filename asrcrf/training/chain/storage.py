@@ -1,5 +1,6 @@
 """A chain model as JSON settings and arrays, and back. What is read is checked before any use."""
 
+import operator
 from collections.abc import Mapping
 from typing import Any
 
@@ -14,6 +15,7 @@ from asrcrf.models.chain.kernels import KernelEncoder
 from asrcrf.models.chain.labels import FirstOrder, LabelGraph, SecondOrder, Tier
 from asrcrf.models.chain.model import ChainModel
 from asrcrf.models.chain.structure import Structure
+from asrcrf.models.chain.templates import template_lines
 
 
 def plain(value: Any) -> Any:
@@ -54,8 +56,9 @@ def pack(model: ChainModel) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
 def unpack(settings: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> ChainModel:
     """Raises KeyError, TypeError, IndexError or ValueError if the parts do not fit together."""
     labels, allowed = frozen(settings["labels"]), arrays["allowed"].astype(bool)
-    _require(allowed.shape == (len(labels) + 1,) * 2, "labels")
+    _require(allowed.shape == (len(set(labels)) + 1,) * 2 == (len(labels) + 1,) * 2, "labels")
     graph = SecondOrder(allowed, arrays["triples"]) if "triples" in arrays else FirstOrder(allowed)
+    _require(graph.arcs is not None, "arcs")  # Making them checks them.
     encoder = _unpack_encoder(settings, arrays)
     tables = (
         _table(Tier(tier), place, arrays, graph, encoder)
@@ -84,10 +87,12 @@ def _unpack_encoder(settings: Mapping[str, Any], arrays: Mapping[str, np.ndarray
         return KernelEncoder(arrays["centres"], arrays["scales"], arrays["basis"])
     base: Encoder
     if "width" in settings:
-        base = DenseEncoder(settings["width"])
+        base = DenseEncoder(operator.index(settings["width"]))
     else:
         _require(len(set(settings["attributes"])) == len(settings["attributes"]), "attributes")
-        base = SparseEncoder(Attributes(settings["attributes"]), frozen(settings["templates"]))
+        lines = settings["templates"]
+        templates = None if lines is None else tuple(template_lines(lines))
+        base = SparseEncoder(Attributes(settings["attributes"]), templates)
     if "tests" in arrays:
         return ConjunctionEncoder(base, Conjunctions.of_array(base.width, arrays["tests"]))
     return base

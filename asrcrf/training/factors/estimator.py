@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, Self, TypeVar
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from asrcrf.data.stored import read_stored, write_stored
+from asrcrf.data.stored import DAMAGE, read_stored, write_stored
 from asrcrf.errors import InputError, blaming, unknown
 from asrcrf.models.cliques import Cliques, Template, Templates, Unrolled, read_cliques
 from asrcrf.parallel import map_in_order
@@ -172,13 +172,16 @@ class GraphEstimator(Settings, ABC):
             raise InputError(f"{path} holds a {settings.get('class')}; load it as one")
         try:
             crf = cls(**frozen(settings["params"]))
+            for labels in settings["classes"].values():
+                if labels != sorted(set(labels)) or not isinstance(labels[0], str | int):
+                    raise ValueError("its labels are not distinct strings or integers, in order")
             templates = _templates(crf._design(), settings["classes"], settings["widths"])
             weights = arrays["weights"].astype(np.float64)
             if weights.shape != (len(templates),) or not np.isfinite(weights).all():
                 raise ValueError("its weights do not fit the rest")
             losses, stop_reason, crf.unconverged_ = settings["history"]
             return crf._fitted(templates, settings["classes"], weights, losses, stop_reason)
-        except (LookupError, TypeError, ValueError, AttributeError) as error:
+        except DAMAGE as error:
             raise InputError(f"{path}: the stored {KIND} is damaged ({error})") from error
 
     def _fitted(
