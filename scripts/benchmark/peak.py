@@ -55,7 +55,7 @@ def measure(bench: Bench) -> Iterator[Row]:
 
 def _peak(dtype: type) -> float:
     """Operations a second of the best of numpy's BLAS, torch's, oneDNN and asrcrf's own tiles."""
-    square = np.random.default_rng(0).random((1024, 1024)).astype(dtype)
+    square: np.ndarray = np.random.default_rng(0).random((1024, 1024)).astype(dtype)
     tensor, left, right = (
         torch.from_numpy(square),
         square[:240, :128].copy(),

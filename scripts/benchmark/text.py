@@ -42,8 +42,8 @@ def measure(bench: Bench) -> Iterator[Row]:
     sizes = [_transcripts(bench.folder, count) for count in (1, bench.size(10_000))]
     for label, folder, _ in sizes:
         sides = read_table(folder / "ref"), read_table(folder / "hyp")
-        lines = [list(map(" ".join, side.values())) for side in sides]
-        ours, theirs = call(partial(_rate, *sides)), call(partial(jiwer.wer, *lines))
+        said, heard = (list(map(" ".join, side.values())) for side in sides)
+        ours, theirs = call(partial(_rate, *sides)), call(partial(jiwer.wer, said, heard))
         yield Row(f"Error rate from Python, {label}", ours, "jiwer", theirs)
     yield from compare(_ON_WORDS, *sizes)
 
