@@ -101,7 +101,8 @@ class Cache:
         refers_to = {
             name: _referred_files(output_path(made, name), kind)
             for name, kind in step.stage.outputs.items()
-        } | {CURVES: []}
+        }
+        refers_to[CURVES] = []
         digests = self._output_digests(made, refers_to)
         record = Record(cpu_seconds(), digests, refers_to)
         fields = dataclasses.asdict(record)

@@ -120,11 +120,14 @@ def damaged_checkpoint(trial: Trial) -> None:
     def checkpoints() -> list[Path]:
         return list(trial.folder.glob("*.asrcrf/checkpoints/**/*.safetensors"))
 
-    def arm() -> None:
-        before_each_change(lambda: checkpoints() and _kill_self())
+    def die_if_any() -> None:
+        if checkpoints():
+            _kill_self()
 
     trial.subject.lay_out(trial.folder)
-    outcome = Command(trial.subject.arguments(trial.folder), arm).finish()
+    outcome = Command(
+        trial.subject.arguments(trial.folder), lambda: before_each_change(die_if_any)
+    ).finish()
     (checkpoint,) = checkpoints()
     _harm(checkpoint, trial.random, may_delete=False)
     trial.require_recovery(outcome)
