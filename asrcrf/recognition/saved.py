@@ -170,7 +170,7 @@ def load_recognizer(folder: Path) -> Recognizer:
             model,
             Graph(arc_columns(**arrays_within("arcs.", arrays)), arrays["column"]),
             _names(settings["words"]),
-            Search(**settings["search"]),
+            _search(**settings["search"]),
             language if settings["has_language"] else None,
             Calibration.from_settings(settings.get("calibration", {})),
         )
@@ -187,6 +187,12 @@ def _with_encoder(folder: Path, owner: Owner) -> Owner:
         return owner
     carried = replace(encoder, copy=folder.absolute() / _ENCODER)
     return replace(owner, front_end=replace(owner.front_end, extraction=carried))
+
+
+def _search(max_active: int, **scales: float) -> Search:
+    """In the types that kernels take, whatever the size of the stored numbers."""
+    floats = {name: float(value) for name, value in scales.items()}
+    return Search(max_active=int(min(max_active, 2**31)), **floats)
 
 
 def _names(listed: Any) -> tuple[str, ...]:

@@ -91,7 +91,9 @@ def _rescorer(
         read_lexicon(folder / "lexicon.txt"),
         Scales(**{name: float(value) for name, value in settings["first_pass"].items()}),
         int(settings["order"]),
-        max(int(settings["arcs_per_second"]), 1) if settings["arcs_per_second"] else None,
+        int(min(max(settings["arcs_per_second"], 1), 2**31))
+        if settings["arcs_per_second"]
+        else None,
         Durations(
             _lengths(**durations["plain"]),
             [*map(float, durations["effects"])],

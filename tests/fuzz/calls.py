@@ -43,7 +43,7 @@ def training():
     return [
         (partial(call, kind), [options, [x, x], [y, y], x])
         for kind, options, x, y in estimators().values()
-    ] + [(asrcrf.relief_scores, [[FRAMES], [np.arange(12) % 2]])]
+    ] + [(asrcrf.relief_scores, [[FRAMES, -FRAMES], [np.arange(12) % 2] * 2])]
 
 
 def factor_graph():

@@ -4,6 +4,7 @@ import gzip
 import json
 import shutil
 import struct
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -24,6 +25,10 @@ from asrcrf.data.textgrid import write_textgrid
 from asrcrf.features.front_end import FrontEnd
 from asrcrf.features.options import MfccOptions
 from asrcrf.features.steps import Deltas, Normalisation, Splice, Transform
+from asrcrf.models.acoustic import SpeakerAdapter
+from asrcrf.models.detectors import Affine, Detector, Detectors
+from asrcrf.models.network import Network
+from asrcrf.models.neural import NeuralScorer
 from tests.htk.test_models import MMF, in_binary
 from tests.kaldi import tiny_kaldi
 
@@ -288,7 +293,7 @@ def corpora(folder):
 
 
 def recognizers(folder):
-    """The released two-pass model, given a front end so that it takes audio."""
+    """The released two-pass model, made to take audio, and two variants of its first pass."""
     shutil.copytree(STORED / "scrf", folder / "scrf")
     steps = Normalisation(by="speaker"), Deltas(order=1), Splice(left=1, right=0)
     extraction = MfccOptions(sample_frequency=RATE, num_ceps=2)
@@ -296,6 +301,19 @@ def recognizers(folder):
     for path in folder.rglob("model.json"):
         settings = json.loads(path.read_text()) | {"front_end": front_end.to_settings()}
         path.write_text(json.dumps(settings))
+    plain = asrcrf.load(folder / "scrf/first-pass")
+    model, ones = plain.model, partial(np.ones, dtype=np.float32)
+    layers = {"input": np.resize(FRAMES, (4, 9)), "block0": np.resize(FRAMES, (4, 12))}
+    weights = {f"{name}.weights": layer for name, layer in layers.items()}
+    network = Network(0, (1,), weights | {f"{name}.biases": ones(4) for name in layers})
+    phones = Detector("phone", model.hmms.phones, 1, (Affine(ones((4, 5)), ones(5)),))
+    parts = front_end, (0,), ones(3), ones(3), None, (phones,), Affine.identity(5), network
+    linear = Affine(np.resize(FRAMES, (4, model.scorer.columns)), ones(model.scorer.columns))
+    for name, change in {
+        "neural": {"scorer": NeuralScorer(Detectors(*parts), linear)},
+        "adapting": {"adapter": SpeakerAdapter(model, model.scorer, np.ones((3, 4)))},
+    }.items():
+        replace(plain, model=replace(model, **change)).save(folder / name)
 
 
 def stores(folder):
@@ -307,6 +325,7 @@ def estimators():
     """By name: a class, its options and one example."""
     dicts = [{"word": label, "size": 0.5 * place} for place, label in enumerate(LABELS)]
     labels, items = np.arange(12) % 2, np.arange(12)
+    flags = np.float32(np.array(LABELS * 5)[:, None] == ["a", "b", "c"])
     templates = {"own": ("tag",), "next": ("tag", "tag")}
     cliques = {"own": (items[:, None], FRAMES), "next": (np.c_[items[:-1], items[1:]],)}
     return {
@@ -314,7 +333,7 @@ def estimators():
         "sparse": (asrcrf.ChainCRF, {"l1": 0.01, "min_count": 1}, dicts, LABELS),
         "latent": (asrcrf.LatentCRF, {"hidden_states": 2}, FRAMES, LABELS),
         "kernel": (asrcrf.KernelCRF, {"centres": 4}, FRAMES, LABELS),
-        "induced": (asrcrf.InducedCRF, {"shifts": (-1, 0), "max_rounds": 1}, FRAMES, LABELS),
+        "induced": (asrcrf.InducedCRF, {"shifts": (-1, 0), "max_rounds": 1}, flags, LABELS * 5),
         "grid": (asrcrf.GridCRF, {}, FRAMES.reshape(3, 4, 3), labels.reshape(3, 4)),
         "factorial": (asrcrf.FactorialCRF, {}, FRAMES, np.c_[labels, labels[::-1]]),
         "general": (asrcrf.FactorCRF, {"templates": templates}, cliques, {"tag": labels}),
