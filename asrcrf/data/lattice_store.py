@@ -17,7 +17,7 @@ from asrcrf.data.lattice import ARRAYS, HELD_ARCS, Lattices
 from asrcrf.data.lattice_assembly import concatenate, least_aligned, with_one_table
 from asrcrf.data.lattice_chains import transitions_of
 from asrcrf.data.ragged import offsets
-from asrcrf.data.stored import read_stored, write_stored
+from asrcrf.data.stored import DAMAGE, read_stored, write_stored
 from asrcrf.errors import InputError
 from asrcrf.spool import scratch_folder
 
@@ -75,11 +75,11 @@ def read_lattice_store(folder: Path, keeper: object = None) -> Lattices:
         return Lattices(
             ids=tuple(map(str, index["ids"])),
             words=tuple(map(str, index["words"])),
-            frame_shift=index["frame_shift"],
+            frame_shift=float(index["frame_shift"]),
             word_aligned=index["word_aligned"],
             **arrays,
         )
-    except (KeyError, TypeError, ValueError, OSError) as error:
+    except (*DAMAGE, OSError) as error:
         raise InputError(f"{folder}: the stored lattices are damaged ({error})") from None
 
 

@@ -16,7 +16,7 @@ from asrcrf.data.lattice_store import gathered
 from asrcrf.data.lexicon import Lexicon
 from asrcrf.data.ngram import NgramModel
 from asrcrf.data.stored import read_stored, write_stored
-from asrcrf.errors import InputError
+from asrcrf.errors import InputError, blaming
 from asrcrf.models.segmental.evidence import Evidence
 from asrcrf.models.segmental.model import Rescorer
 from asrcrf.parallel import map_shards
@@ -183,4 +183,6 @@ def load_two_pass(folder: Path) -> TwoPass:
     settings = read_stored(folder, "calibration")[0] if is_calibrated else {}
     with reporting_damage(folder):
         calibration = Calibration.from_settings(settings)
-    return TwoPass(load_ensemble(folder), load_rescorer(folder), calibration)
+    parts = load_ensemble(folder), load_rescorer(folder)
+    with blaming(folder):
+        return TwoPass(*parts, calibration)
