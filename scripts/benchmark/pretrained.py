@@ -32,7 +32,7 @@ def measure(bench: Bench) -> Iterator[Row]:
         for clip in clips:
             model(torch.from_numpy(clip)[None], output_hidden_states=True)
 
-    job, peer = "wav2vec 2.0's layer 9, 5 clips, 30 s", call(usual, 2)
+    job, peer = "wav2vec 2.0's layer 9, 30 s", call(usual, 2)
     yield Row(job, call(lambda: [extract(clip, encoder) for clip in clips]), "transformers", peer)
     ours = call(lambda: [extract(clip, exact) for clip in clips], 2)
     yield Row("The same in float32", ours, "transformers", peer)

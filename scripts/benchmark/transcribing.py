@@ -74,7 +74,7 @@ def _an_hour(bench: Bench) -> Iterator[Row]:
         title = "`align`" if command.startswith("align") else "`transcribe` with confidences"
         tiny = min(cost(command.format("short.flac", "short")) for _ in range(3))
         yield Row(f"{title}, one short file", tiny, "budget", Cost(1))
-        long = cost(command.format("hour.wav", "hour"))
+        long = min(cost(command.format("hour.wav", "hour")) for _ in range(2))
         yield in_real_time(f"{title}, {duration(seconds)} in one file", long, seconds)
     files = "short.flac" if bench.quick else "corpus/dev"
     one, two = (cost(f"transcribe model {files}", jobs) for jobs in (1, 2))
