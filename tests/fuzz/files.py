@@ -121,7 +121,7 @@ def htk_model(path):
 
 def kaldi_model(path):
     folder = KaldiFolder(Path(path.parts[0]))
-    model = import_kaldi(folder, silence="SIL")
+    model = import_kaldi(folder)
     recognizers = import_kaldi_graph(model, folder), phone_recognizer(model)
     yield
     frames = np.resize(FRAMES, (12, model.scorer.dimension))
@@ -135,10 +135,7 @@ def kaldi_model(path):
 
 
 def recipe(path):
-    if path.name in ("recipe.yaml", "more.yaml"):
-        plan_recipe("./recipe.yaml", {})
-    else:
-        plan_recipe("./words.yaml", dict.fromkeys(["train", "test", "lexicon"], "."))
+    plan_recipe("./recipe.yaml", {})
     yield
 
 

@@ -129,19 +129,32 @@ RECIPE = """vars:
   kind: {default: a, choices: [a, b]}
   order: &order 2
   off: ""
-base: {use: demo}
+base: {use: ./base.yaml, with: {bins: 20}}
 stages:
   grams: {op: estimate-lm, in: {transcripts: $data}, with: {order: {$kind: {a: *order, b: 3}}}}
   group: {use: ./more.yaml, with: {size: $order}}
   never: {op: perplexity, if: $off}
 set:
-  "*.hmm.rounds": 3
+  "*.lm.order": 3
+  feats.num-ceps: 12
 outputs: {grams: grams, more: group.lm}
 """
 GROUP = """vars: {size: , text: ./recipe.yaml}
 stages:
   lm: {op: estimate-lm, in: {transcripts: $text}, with: {order: $size}}
 outputs: {lm: lm}
+"""
+BASE = """vars: {bins: 23, folder: ., window: povey}
+stages:
+  feats:
+    op: mfcc
+    preset: mfcc
+    in: {data: $folder/more.yaml}
+    with: {num-mel-bins: $bins, window-type: $window, use-energy: false, low-freq: 1e1}
+  deltas: {op: add-deltas, in: {feats: feats}}
+  errors: {op: score, in: {ref: ./more.yaml, hyp: ./base.yaml}, with: {replace: [OH=O, A=B]}}
+systems:
+  plain: {model: deltas, test: errors}
 """
 
 
@@ -243,18 +256,15 @@ def kaldi_models(folder):
     lexicon = [(np.inf, [(0, 0, 0.7, 1), (0, 0, 0.7, 1)]), (0, [])]
     for each, layout in ((text, b"vector"), (binary, b"const")):
         write(each, {"HCLG.fst": fst(layout, graph), "words.txt": "<eps> 0\na 1\nb 2\n"})
-    write(text, {"L.fst": fst(b"vector", lexicon), "phones/optional_silence.txt": "SIL\n"})
+        write(each, {"phones/optional_silence.txt": "SIL\n"})
+    write(text, {"L.fst": fst(b"vector", lexicon)})
     write(text, {"mfcc.conf": "--num-ceps=2\n--sample-frequency=8000 # Hz\n--low-freq=20\n"})
     write(text, {"splice_opts": "--left-context=1 --right-context=0\n"})
     write(text, {"final.mat": " [\n 1 0 0.5 0 1\n 0 1 0 0.5 0 ]\n", "cmvn_opts": "--norm-vars\n"})
 
 
 def recipes(folder):
-    write(folder, {"recipe.yaml": RECIPE, "more.yaml": GROUP})
-    for name in ("groups", "words.yaml"):
-        (shutil.copytree if name == "groups" else shutil.copy)(
-            ROOT / "recipes" / name, folder / name
-        )
+    write(folder, {"recipe.yaml": RECIPE, "more.yaml": GROUP, "base.yaml": BASE})
 
 
 def marks(folder):

@@ -4,7 +4,7 @@ import pytest
 
 from tests.fuzz.trials import TARGETS, trials
 
-SLOW = {"recipe": 10, "recognizer": 40, "python-training": 20, "kaldi-model": 40}
+SLOW = {"recognizer": 40, "python-training": 20, "kaldi-model": 40}
 
 
 @pytest.mark.parametrize("target", TARGETS)
