@@ -50,7 +50,7 @@ def main(corpus: str, model: str, *methods: str) -> None:
 
     def error(method: str, seconds: float) -> str:
         settings = AdaptationSettings(cast(tuple[Method], tuple(method.rstrip("?").split(","))))
-        heard = {}
+        heard = dict[str, Sequence[str]]()
         for keys in speakers:
             used = list(about(seconds, keys[: len(keys) // 2], audio))
             extracted = {key: extraction.apply(audio[key], key) for key in used}
