@@ -36,7 +36,7 @@ def step(automaton: BackoffAutomaton, state: int, word: int) -> tuple[int, float
     """Return the next state and log P(word | state): the root and -inf for a word with no arc."""
     if not 0 <= index(state) < len(automaton.final_weight):
         raise InputError(f"the states run from 0 to {len(automaton.final_weight) - 1}, not {state}")
-    return _step(automaton, np.int64(state), np.int64(index(word)))
+    return _step(automaton, index(state), index(word))
 
 
 @subroutine

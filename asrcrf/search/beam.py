@@ -141,7 +141,7 @@ def _search(
     # The nodes that are alive in this frame. Their tokens lie in the same order from `oldest`.
     alive, alive_score = np.empty(nodes + 1, np.uint32), np.empty(nodes + 1)
     tokens, oldest, living = np.empty(1 << 16, np.uint64), _ZERO, _ZERO
-    steps, sweep_at = np.empty(len(targets) + 2, np.uint64), _TOKENS_BETWEEN_SWEEPS
+    steps, sweep_at = np.empty(len(targets) + 2, np.uint64), np.int64(_TOKENS_BETWEEN_SWEEPS)
     first, kept, kept_score = np.zeros(frames + 2, np.int64), alive[:0], alive_score[:0]
 
     offers.node[1], offers.score[1], offers.token[1], offered = 0, 0.0, 0, _ONE
@@ -304,7 +304,7 @@ def _offer(
 
 
 @subroutine
-def _enlarged(array: np.ndarray, used: int, needed: int) -> np.ndarray:
+def _enlarged(array: np.ndarray, used: int | np.uint64, needed: int | np.uint64) -> np.ndarray:
     larger = np.empty(2 * np.int64(needed) + 1, array.dtype)
     for place in range(np.uint64(used)):
         larger[place] = array[place]

@@ -139,20 +139,20 @@ def _sum_paths(
             alphas = np.concatenate((alphas, np.empty(len(alphas) + int(count))))
         start = end = np.uint64(row[t])
         peak = zero
-        for place in range(count):
-            node = offered[place]
+        for offer in range(count):
+            node = offered[offer]
             value, sums[node] = sums[node], zero
             if t > 0:
                 value = _times(value, scores[t - 1, np.uint32(column[node])], logs)
-            alphas[start + place], peak = value, max(peak, value)
+            alphas[start + offer], peak = value, max(peak, value)
         floor = _times(peak, beam, logs)
         if not peak > zero or (logs is None and floor < _SMALLEST_SAFE):
             return -np.inf, column_posteriors, arc_counts
         rescale[t] = _inverse(peak, logs)
         total += _as_log(peak, logs)
-        for place in range(count):
-            value = alphas[start + place]
-            kept[end], alphas[end] = offered[place], _times(value, rescale[t], logs)
+        for offer in range(count):
+            value = alphas[start + offer]
+            kept[end], alphas[end] = offered[offer], _times(value, rescale[t], logs)
             end += np.uint64(value > floor)
 
         count, place = np.uint64(0), start
@@ -162,7 +162,7 @@ def _sum_paths(
                 if not waiting[word]:
                     word += _ONE
                     continue
-                junction = (word << _SIX) + trailing_zeros(waiting[word])
+                junction = (word << _SIX) + trailing_zeros(waiting[word])  # type: ignore[call-arg]
                 waiting[word] &= waiting[word] - _ONE
                 value, sums[junction] = sums[junction], zero
                 # The end is never pruned: it is only reached by paths that the beam has kept.

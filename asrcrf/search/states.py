@@ -41,9 +41,9 @@ def lay_out_states(hmm_arcs: np.ndarray, hmms: HmmSet) -> tuple[np.ndarray, np.n
     if arcs["source"].min() < 0 or arcs["source"].max() >= junctions:
         raise ValueError("an arc leaves a node that the graph lacks")
     shape = (junctions, len(hmms.hmm_phone), WORD_END + 1)
-    keys = (arcs["target"][spoken], arcs["label"][spoken], arcs["marks"][spoken] & WORD_END)
+    parts = (arcs["target"][spoken], arcs["label"][spoken], arcs["marks"][spoken] & WORD_END)
     copy_of_arc = np.full(len(arcs), NONE, np.int32)
-    keys, copy_of_arc[spoken] = np.unique(np.ravel_multi_index(keys, shape), return_inverse=True)
+    keys, copy_of_arc[spoken] = np.unique(np.ravel_multi_index(parts, shape), return_inverse=True)
     junction, hmm, end_mark = np.array(np.unravel_index(keys, shape), np.int32)
 
     # One new start node comes first, since phones may lead back into the old one.

@@ -115,7 +115,8 @@ def _sweep(
     room = widest * (_MOST_TAILS + 2)  # For one frame's tails, and then its stubs.
     tails, holders = np.empty(2 * room + 1, _TAIL), np.empty(2 * widest + 1, _HOLDER)
     found = [(0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0)][:0]
-    links = [(NONE, NONE)]  # A transition, and the place of the next. Place 0 ends every trail.
+    # A transition, and the place of the next. Place 0 ends every trail.
+    links = [(np.int64(NONE), NONE)]
     lattice_nodes = [(frames, 0.0)]  # Each one's time, and its best score to the end.
     offered, later = tails[-1], holders[:0]
 
