@@ -12,7 +12,7 @@ from numba.core import cgutils
 from asrcrf.compiled import intrinsic, vector_kernel
 
 # So many components times so many frames fill half the vector registers.
-_ROWS, _LANES = (8, 32) if get_host_cpu_features().get("avx512f") else (4, 16)
+_ROWS, _LANES = 8 if get_host_cpu_features().get("avx512f") else 2, 32
 _FLOATS, _INTEGER = ir.VectorType(ir.FloatType(), _LANES), ir.IntType(32)
 _FUSED = ("contract",)
 
