@@ -8,7 +8,7 @@ _BUDGET = Cost(cpu=240, wall=120)
 
 
 def measure(bench: Bench) -> Iterator[Row]:
-    shortened = "--system hmm hmm.rounds=2" if bench.quick else ""
+    shortened = "--system hmm hmm.rounds=4" if bench.quick else ""
     demo = f'NUMBA_CACHE_DIR="$PWD/kernels" {ASRCRF} run demo --jobs 2 {shortened} --out'
     first = run(f"{demo} first", bench.folder)
     yield Row("The first `asrcrf run demo`, compiling included", first, "the budget", _BUDGET, True)
