@@ -22,6 +22,7 @@ log = logging.getLogger(__name__)
 
 _PARTS = 4  # Of a batch: the most threads that it can keep busy.
 _EPOCHS, _EPOCHS_FRAMES = 12, 450_000
+_FULL_STEPS = 1500
 
 
 @dataclass(frozen=True)
@@ -30,7 +31,9 @@ class BatchSchedule:
         int | None,
         Option("passes over the speech, or iterations of L-BFGS; by default up to 12", 0),
     ] = None
-    learning_rate: Annotated[float, Option("Adam's step", 0, 1)] = 0.02
+    learning_rate: Annotated[float, Option("Adam's step, if it takes up to 1,500 in all", 0, 1)] = (
+        0.02
+    )
     batch_frames: Annotated[int, Option("frames in each of Adam's steps", 1)] = 4000
     l2: Annotated[float, Option("penalty on the squared distance from the start", 0)] = 0.0
     seed: Annotated[int, Option("for the order of utterances and other chance", 0)] = 0
@@ -71,8 +74,11 @@ def minimise_by_batches(
     old, which momentum hides, and no thread waits for the update.
     """
     random = np.random.default_rng(schedule.seed)
-    adam = Adam(np.zeros(objective.size), schedule.learning_rate)
     frames = examples.total_frames
+    steps = schedule.passes(frames) * frames / schedule.batch_frames
+    # Noise carries the weights as far as the step times the square root of the number of steps.
+    rate = schedule.learning_rate * math.sqrt(_FULL_STEPS / max(steps, _FULL_STEPS))
+    adam = Adam(np.zeros(objective.size), rate)
     penalty = 2 * schedule.l2 * min(1, schedule.batch_frames / frames)
 
     def update(measured: list[tuple[Any, ...]]) -> AcousticModel:

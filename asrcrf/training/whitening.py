@@ -3,10 +3,12 @@
 Raw moment weights are badly conditioned: a step that barely moves a broad component wrecks a
 narrow one. So each component is moved in terms of its own standard score u = (z - mean) / sd:
 
-    score = scale * (the HMM's score + a + b . u + d . (u^2 - 1)),   d = (1 - exp(-c * sqrt 2)) / 2
+    score = scale * (the HMM's score + a + b . u + d . (u^2 - 1))
+    d = c / sqrt 2 where c < 0, and elsewhere (1 - exp(-c * sqrt 2)) / 2
 
 Under the HMM, the terms of a, b and c are uncorrelated and of unit size. As d stays below 1/2,
-second-moment weights stay negative, and every component remains a Gaussian.
+second-moment weights stay negative, and every component remains a Gaussian. Narrowing is linear,
+since an exponential would make steps ever larger, and a long training would diverge.
 """
 
 from dataclasses import replace
@@ -28,7 +30,8 @@ class Whitened:
         self._start, self._scale, self._gains = start, scale, variances**-0.5
 
     def gaussians(self, offsets: np.ndarray) -> Gaussians:
-        widening = (1 - self._remainder(offsets)) / 2
+        narrowing = np.minimum(split_moments(offsets)[2], 0) / _ROOT_TWO
+        widening = (1 - self._remainder(offsets)) / 2 + narrowing
         weights = _weights(self._start.weights, self._means, self._gains, offsets, widening)
         if not np.isfinite(weights).all():
             raise InputError("training diverged; lower learning-rate, or raise l2")
@@ -41,7 +44,7 @@ class Whitened:
         return _gradient(self._scale, self._means, self._gains, slopes, weight_gradient)
 
     def _remainder(self, offsets: np.ndarray) -> np.ndarray:
-        return np.exp(-_ROOT_TWO * split_moments(offsets)[2])
+        return np.exp(-_ROOT_TWO * np.maximum(split_moments(offsets)[2], 0))
 
 
 @vector_kernel

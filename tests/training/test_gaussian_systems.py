@@ -293,3 +293,14 @@ def test_a_dev_set_without_words_does_not_teach_the_decoder_to_say_nothing(noisy
     tuned = tune(hmm, Transcripts(dict.fromkeys(data, ())), feats, LEXICON, LM)
     assert (tuned.search.acoustic_scale, tuned.search.word_bonus) == (hmm.acoustic_scale, 0)
     assert "left untuned" in caplog.text
+
+
+def test_a_step_moves_the_weights_no_further_once_a_gaussian_has_narrowed():
+    """If it did, a long training would diverge."""
+    objective, _ = TinyHmm(0).objective(scale=1.0)
+
+    def moved(offset):
+        before, after = (objective.model(np.full(objective.size, x)) for x in (offset, offset - 1))
+        return after.scorer.weights - before.scorer.weights
+
+    np.testing.assert_allclose(moved(-10.0), moved(0.0), atol=1e-3)
