@@ -191,7 +191,7 @@ def _with_encoder(folder: Path, owner: Owner) -> Owner:
 
 def _search(max_active: int, **scales: float) -> Search:
     """In the types that kernels take, whatever the size of the stored numbers."""
-    floats = {name: float(value) for name, value in scales.items()}
+    floats: dict[str, Any] = {name: float(value) for name, value in scales.items()}
     return Search(max_active=int(min(max_active, 2**31)), **floats)
 
 
