@@ -59,8 +59,7 @@ def test_the_gain_is_the_maximum_even_from_far_away(low, high, hits):
 def test_a_copy_of_a_chosen_test_gains_nothing():
     truth = np.repeat([0, 1], 50)
     holds = csr_array(np.float32([truth, truth, np.arange(100) < 20]).T)
-    chosen = Gains(np.full((100, 2), 0.5), truth, 0.01).choose(holds, 9, taken={(2, 1)})
-    assert sorted((max(test, 1), label) for test, label in chosen) == [(1, 0), (1, 1), (2, 0)]
+    assert Gains(np.full((100, 2), 0.5), truth, 0.01).choose(holds, 9) in ([0, 2], [1, 2])
 
 
 @pytest.mark.parametrize(("form", "one", "four"), [(list, 1, 4), (as_dicts, "c1", "c4")])
@@ -69,7 +68,7 @@ def test_induction_finds_a_shifted_conjunction_and_then_stops(form, one, four):
     crf = InducedCRF(features_per_round=4, max_rounds=50).fit(form(X), y, (form(others), labels))
     assert crf.score(form(others), labels) == 1
     assert {(one, -2), (four, 0)} <= {atom for test, _ in crf.state_features_ for atom in test}
-    assert len(crf.state_features_) <= 12
+    assert len({test for test, _ in crf.state_features_}) <= 8
 
 
 def test_induction_joins_tests_where_no_sum_of_them_would_do():
@@ -77,6 +76,15 @@ def test_induction_joins_tests_where_no_sum_of_them_would_do():
     y = [np.where(x[:, 0], x[:, 1], x[:, 2]) for x in X]
     crf = InducedCRF(shifts=[0], features_per_round=20, round_iterations=30).fit(X, y)
     assert crf.score(X, y) == 1 > ChainCRF().fit(X, y).score(X, y)
+
+
+def test_an_induced_model_is_the_chain_on_the_tests_that_it_found():
+    X, y = planted(0)
+    crf = InducedCRF(features_per_round=3).fit(X, y)
+    tests = list(dict.fromkeys(test for test, _ in crf.state_features_))
+    given = ConjunctionCRF(tests=tests).fit(X, y)
+    assert crf.n_weights_ == given.n_weights_
+    assert crf.loss_ == pytest.approx(given.loss_, rel=1e-4)
 
 
 def relief_by_definition(X, y, method):

@@ -3,11 +3,12 @@
 With marginals q, pairing a test with label j gains, over the frames t where the test holds,
 
     max over u of  sum_t (u * [y_t = j] - log(1 + q_t(j) * (e^u - 1))) - l2 * u^2
+
+A test's gain is the sum of these over the labels that it is seen with.
 """
 
 import heapq
 import math
-from collections.abc import Container
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,7 @@ from asrcrf.compiled import vector_kernel
 _NEGLIGIBLE = 0.01  # A smaller residual is left out of the estimates, which keeps them sparse.
 _LEAST_PENALTY = 1e-3
 _LEAST_GAIN = 2.0  # In natural logs. Chance alone often gives less.
-_SHORTLIST = 30  # Pairings that are weighed exactly, for each that is wanted.
+_SHORTLIST = 5  # Tests that are weighed exactly, for each that is wanted.
 _SUREST, _WIDEST_STEP, _PRECISION, _MOST_STEPS = 1e-9, 2.0, 1e-4, 50
 
 
@@ -42,34 +43,47 @@ class Gains:
         sums.data = sums.data.real**2 / (2 * sums.data.imag + 4 * self._l2)
         return sums
 
-    def choose(
-        self, holds: Any, count: int, taken: Container[tuple[int, int]]
-    ) -> list[tuple[int, int]]:
-        """Up to `count` pairs of a test and a label, each the best given those before it.
+    def choose(self, holds: Any, count: int) -> list[int]:
+        """Up to `count` tests, each the best given those before it.
 
-        A chosen weight enters its label's odds, so that near copies of its test gain nothing more.
+        A chosen test's weights enter the labels' odds, so that near copies of it gain nothing more.
         That seldom raises another's gain, so only the leading candidate is weighed again.
         """
-        holds, chosen = holds.tocsc(), list[tuple[int, int]]()
-        estimates = self.estimates(holds).tocoo()
-        best = np.argsort(-estimates.data, kind="stable")[: count * _SHORTLIST]
-        parts = (-estimates.data, estimates.row, estimates.col)
-        queue = list(zip(*(part[best].tolist() for part in parts), strict=True))
+        holds, chosen = holds.tocsc(), list[int]()
+        estimates = self.estimates(holds)
+        estimates.data[estimates.data < _LEAST_GAIN / 2] = 0  # Not worth weighing exactly.
+        estimates.eliminate_zeros()
+        summed = estimates.sum(axis=1)
+        best = np.argsort(-summed, kind="stable")[: count * _SHORTLIST]
+        queue = list(zip((-summed[best]).tolist(), best.tolist(), strict=True))
         while queue and len(chosen) < count:
-            _, test, label = heapq.heappop(queue)
-            if (test, label) in taken:
-                continue
-            frames = holds.indices[holds.indptr[test] : holds.indptr[test + 1]]
-            hits = int(np.count_nonzero(self._truth[frames] == label))
-            gain, weight = best_gain(self._odds[label, frames], hits, self._l2)
-            if gain < _LEAST_GAIN:
+            _, test = heapq.heappop(queue)
+            frames = _entries(holds, test)
+            gain, weights = self._weigh(frames, _entries(estimates, test))
+            if not weights:
                 continue
             if queue and gain < -queue[0][0]:
-                heapq.heappush(queue, (-gain, test, label))
+                heapq.heappush(queue, (-gain, test))
             else:
-                chosen.append((test, label))
-                self._odds[label, frames] *= math.exp(weight)
+                chosen.append(test)
+                for label, weight in weights.items():
+                    self._odds[label, frames] *= math.exp(weight)
         return chosen
+
+    def _weigh(self, frames: np.ndarray, labels: np.ndarray) -> tuple[float, dict[int, float]]:
+        """The gain of a test that holds at `frames`, and its weights for the labels that gain."""
+        total, weights = 0.0, {}
+        hits = np.bincount(self._truth[frames], minlength=len(self._odds))
+        for label in labels[hits[labels] > 0].tolist():
+            gain, weight = best_gain(self._odds[label].take(frames), int(hits[label]), self._l2)
+            if gain >= _LEAST_GAIN:
+                total, weights[label] = total + gain, weight
+        return total, weights
+
+
+def _entries(matrix: Any, line: int) -> np.ndarray:
+    """The columns in a row of a CSR matrix, or the rows in a column of a CSC one."""
+    return matrix.indices[matrix.indptr[line] : matrix.indptr[line + 1]]
 
 
 @vector_kernel

@@ -13,11 +13,8 @@ from asrcrf import curves
 from asrcrf.errors import InputError
 from asrcrf.models.chain.conjunctions import ConjunctionEncoder, Conjunctions, Test, thresholded
 from asrcrf.models.chain.encoding import Encoder, as_sequences
-from asrcrf.models.chain.features import SparseTable
-from asrcrf.models.chain.labels import Tier
 from asrcrf.models.chain.model import ChainModel
 from asrcrf.models.chain.sequences import Sequences, SparseRows, bounds_of, sparse_matrix
-from asrcrf.models.chain.structure import Structure
 from asrcrf.models.chain.templates import MAX_OFFSET
 from asrcrf.training.chain.base import accuracy
 from asrcrf.training.chain.design import design
@@ -29,8 +26,7 @@ from asrcrf.training.optimisers import Minimum
 
 log = logging.getLogger(__name__)
 
-Feature = tuple[Test, int]  # A test and a label's number.
-_MOST_FRAMES = 20_000  # Of those badly labelled, in one round's gains.
+_MOST_FRAMES = 30_000  # Of those badly labelled, in one round's gains.
 _PARENTS, _ATOMS = 300, 100  # So many tests of the model are each joined to so many atoms.
 _HELD_OUT = 10
 
@@ -53,13 +49,14 @@ class ConjunctionCRF(ChainCRF):
 class InducedCRF(ChainCRF):
     """A chain that starts with no state features, and in each round adds those that gain most.
 
-    A feature pairs a label with a test: that some inputs, at some shifts, all exceed 0.5. The
-    other parameters are those of `ChainCRF`. A warm start keeps the features as they are.
+    A feature is a test: that some inputs, at some shifts, all exceed 0.5. It has a weight for each
+    label that it is seen with. The other parameters are those of `ChainCRF`. A warm start keeps the
+    tests as they are.
 
     Args:
         shifts: the frames that a test may look at, relative to the one in question.
         max_rounds: rounds end sooner when the dev error stops falling.
-        features_per_round: the most weights that a round adds.
+        features_per_round: the most tests that a round adds.
         round_iterations: of the optimiser after a round. The last fit takes `max_iterations`.
         threshold: gains count only the frames whose own label has a marginal below this.
     """
@@ -68,7 +65,7 @@ class InducedCRF(ChainCRF):
 
     shifts: Sequence[int] = (-2, -1, 0, 1, 2)
     max_rounds: int = 10
-    features_per_round: int = 1000
+    features_per_round: int = 180
     round_iterations: int = 6
     threshold: float = 0.9
     optimizer: str = "preconditioned-lbfgs"
@@ -102,54 +99,43 @@ class InducedCRF(ChainCRF):
         return base, thresholded(sequences)
 
     def _induce(self, dev: tuple[Any, Any] | None, data: Labelled) -> tuple[ChainModel, Minimum]:
-        biases = design(replace(self, state_features=False), data)
+        graph = design(replace(self, state_features=False), data).graph
+
+        def fit(
+            part: Labelled, tests: Sequence[Test], start: ChainModel | None, iterations: int | None
+        ) -> tuple[ChainModel, Minimum]:
+            encoder = ConjunctionEncoder(part.encoder, Conjunctions(part.encoder.width, tests))
+            tested = part._replace(encoder=encoder, sequences=encoder.apply(part.sequences))
+            settings = replace(self, max_iterations=iterations)
+            return fit_model(settings, tested, design(self, tested, graph), start)
+
         if model := self._earlier:
-            numbers = {label: number for number, label in enumerate(data.labels)}
-            named = ((test, model.labels[label]) for test, label in _features_of(model))
-            features = [(test, numbers[label]) for test, label in named if label in numbers]
-            return self._fit_features(data, biases, features, model, self.max_iterations)
+            return fit(data, _tests(model).conjunctions.tests, model, self.max_iterations)
         if dev is None:
             train, flags, truth = _hold_out(data)
         else:
             train, flags, truth = data, thresholded(data.encoder.encode(dev[0])), dev[1]
-        random, least = np.random.default_rng(self.random_state), np.inf
-        model, _ = self._fit_features(train, biases, [], None, 1)
+        random, least, tests = np.random.default_rng(self.random_state), np.inf, list[Test]()
+        model, _ = fit(train, tests, None, 1)
         for number in range(1, self.max_rounds + 1):
-            if not (found := self._best_features(model, train, random)):
+            if not (found := self._best_tests(model, train, random)):
                 break
-            features = [*_features_of(model), *found]
-            grown, _ = self._fit_features(train, biases, features, model, self.round_iterations)
-            error = 100 * (1 - accuracy(grown.best_labels(_tests(grown).apply(flags)), truth))
-            log.info("round %d: %d features, dev error %.2f%%", number, len(features), error)
+            model, _ = fit(train, tests + found, model, self.round_iterations)
+            error = _error(model, flags, truth)
+            log.info("round %d: %d tests, dev error %.2f%%", number, len(tests + found), error)
             curves.record("dev error, %", error, "round", number)
             if error >= least:
                 break
-            model, least = grown, error
-        if least == np.inf:
+            tests, least = tests + found, error
+        if not tests:
             raise InputError("no test gains anything; give more data, with inputs that are 0 or 1")
-        return self._fit_features(data, biases, _features_of(model), model, self.max_iterations)
+        # From zero, so that the result is just the chain on these tests, whatever their order.
+        return fit(data, tests, None, self.max_iterations)
 
-    def _fit_features(
-        self,
-        data: Labelled,
-        biases: Structure,
-        features: Sequence[Feature],
-        earlier: ChainModel | None,
-        iterations: int | None,
-    ) -> tuple[ChainModel, Minimum]:
-        tests = sorted({test for test, _ in features})
-        numbers, labels = dict(zip(tests, itertools.count())), len(data.labels)
-        keys = np.sort([numbers[test] * labels + label for test, label in features]).astype(int)
-        table = SparseTable.of_keys(Tier.LABEL, labels, len(tests), keys)
-        encoder = ConjunctionEncoder(data.encoder, Conjunctions(data.encoder.width, tests))
-        tested = data._replace(encoder=encoder, sequences=encoder.apply(data.sequences))
-        structure = replace(biases, tables=(table, *biases.tables))
-        return fit_model(replace(self, max_iterations=iterations), tested, structure, earlier)
-
-    def _best_features(
+    def _best_tests(
         self, model: ChainModel, data: Labelled, random: np.random.Generator
-    ) -> list[Feature]:
-        """Candidates are all atoms, the model's tests, and conjunctions of the best of both."""
+    ) -> list[Test]:
+        """Candidates are all atoms, and the best of those joined to the model's best tests."""
         frames, marginals = self._badly_labelled(model, data, random)
         gains, inputs = Gains(marginals, data.truth[frames], self.l2), data.encoder.width
 
@@ -165,12 +151,8 @@ class InducedCRF(ChainCRF):
         known = _tests(model).conjunctions.tests
         pairs = itertools.product(best(known, _PARENTS), best(atoms, _ATOMS))
         joined = (tuple(sorted({*test, *atom})) for test, atom in pairs)
-        tests = list(dict.fromkeys([*known, *atoms, *joined]))
-        taken = set(
-            zip(*(part.tolist() for part in model.structure.tables[0].features()), strict=True)
-        )
-        chosen = gains.choose(holds(tests), self.features_per_round, taken)
-        return [(tests[test], label) for test, label in chosen]
+        tests = sorted({*atoms, *joined}.difference(known))
+        return [tests[place] for place in gains.choose(holds(tests), self.features_per_round)]
 
     def _badly_labelled(
         self, model: ChainModel, data: Labelled, random: np.random.Generator
@@ -192,12 +174,10 @@ def _tests(model: ChainModel) -> ConjunctionEncoder:
     return cast(ConjunctionEncoder, model.encoder)
 
 
-def _features_of(model: ChainModel) -> list[Feature]:
-    tests, (numbers, labels) = (
-        _tests(model).conjunctions.tests,
-        model.structure.tables[0].features(),
-    )
-    return [(tests[number], label) for number, label in zip(numbers, labels.tolist(), strict=True)]
+def _error(model: ChainModel, flags: Sequences, truth: Sequence[Any]) -> float:
+    """In percent, of each frame's most probable label."""
+    best = (rows.argmax(axis=1) for rows in model.marginals(_tests(model).apply(flags)))
+    return 100 * (1 - accuracy([[model.labels[label] for label in run] for run in best], truth))
 
 
 def _hold_out(data: Labelled) -> tuple[Labelled, Sequences, list[list[Any]]]:
