@@ -136,8 +136,11 @@ def _ctrl_c_kept_from_children() -> Iterator[None]:
 @contextmanager
 def _queued(settings: dict[str, Any], folder: Path) -> Iterator[Any]:
     import dask
+
+    on_ctrl_c = signal.getsignal(signal.SIGINT)
     import dask_jobqueue
 
+    signal.signal(signal.SIGINT, on_ctrl_c)  # The import's own handler exits with status 0.
     logs = folder.absolute() / "logs" / "workers"
     if unsafe := re.search(r"[^\w./+,:=@~-]", str(logs)):  # dask-jobqueue quotes no path.
         raise InputError(

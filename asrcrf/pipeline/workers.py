@@ -161,7 +161,8 @@ def _run(pickled_job: bytes, pickled_pieces: bytes) -> bytes:
     handler.addFilter(lambda record: record.thread == thread)
     package.setLevel(logging.INFO)
     package.addHandler(handler)
-    results, failure = [], None
+    results = []
+    failure: Exception | None = None
     try:
         function = _function_of(job, open_maps)
         for piece in pickle.loads(pickled_pieces):
@@ -203,7 +204,8 @@ def _code_digest() -> str:
 class _Pickler(cloudpickle.Pickler):
     def reducer_override(self, value: Any) -> Any:
         if isinstance(value, Dispatcher):  # numba would send the source, to be compiled again.
-            return pkgutil.resolve_name, (f"{value.__module__}:{value.__qualname__}",)
+            source = value.py_func
+            return pkgutil.resolve_name, (f"{source.__module__}:{source.__qualname__}",)
         return super().reducer_override(value)
 
 

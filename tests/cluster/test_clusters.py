@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 import socket
 import sys
 from unittest import mock
@@ -166,6 +167,15 @@ def test_workers_that_cannot_start_say_why(queue, tmp_path, submitting, interfac
         started_lazily(queue("slurm", submitting, interface), tmp_path / out) as queued,
     ):
         list(queued.map(abs, [1]))
+
+
+def test_a_queue_leaves_ctrl_c_to_the_command(queue, tmp_path, monkeypatch):
+    for name in [name for name in sys.modules if name.startswith("dask_jobqueue")]:
+        monkeypatch.delitem(sys.modules, name)
+    before = signal.getsignal(signal.SIGINT)
+    with pytest.raises(InputError), started_lazily(queue("slurm", "exit 1"), tmp_path) as queued:
+        list(queued.map(abs, [1]))
+    assert signal.getsignal(signal.SIGINT) is before
 
 
 @pytest.mark.parametrize("spec", ["", "local", "local:0", "local:99999", "locl:2", "tcp://host"])
