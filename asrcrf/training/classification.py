@@ -30,9 +30,11 @@ class ClassificationLoss(SequenceLoss):
         self._loop = SegmentLoop(hmms)
         self.all_strings = self._loop.graph
 
-    def sum_rivals(self, transcript: Graph, weights: np.ndarray, scores: np.ndarray) -> Posteriors:
+    def sum_rivals(
+        self, transcript: Graph, weights: np.ndarray, scores: np.ndarray, beam: float
+    ) -> Posteriors:
         assert isinstance(transcript, SegmentedTranscript)
-        return self._loop.sum_paths(weights, scores, transcript.lengths, self._beam)
+        return self._loop.sum_paths(weights, scores, transcript.lengths, beam)
 
 
 @dataclass(frozen=True, eq=False)

@@ -14,6 +14,7 @@ from asrcrf.search.topology import HmmSet
 from asrcrf.training.examples import Example, Examples, spans
 
 _TRANSCRIPT_BEAM = 15.0  # At least. Its graph is small, and its best path may be far behind.
+_WIDENINGS, _SLACK = (1, 2, 4, 16), 0.1
 
 
 class Loss(NamedTuple):
@@ -28,8 +29,8 @@ class Loss(NamedTuple):
 class SequenceLoss:
     """log Z(all phone strings) - log Z(those that spell the transcript).
 
-    The second sum's paths are among the first's, so the loss is never negative, up to what the
-    beam drops.
+    The second sum's paths are among the first's, so the loss is never negative. If it seems to
+    be, the beam has dropped them, and is widened: else training would raise them without end.
     """
 
     def __init__(self, hmms: HmmSet, beam: float) -> None:
@@ -45,9 +46,11 @@ class SequenceLoss:
         if len(self._hmms.variants):
             self.all_strings = hmm_loop(self._hmms, map(examples.graphs.__getitem__, examples.ids))
 
-    def sum_rivals(self, transcript: Graph, weights: np.ndarray, scores: np.ndarray) -> Posteriors:
+    def sum_rivals(
+        self, transcript: Graph, weights: np.ndarray, scores: np.ndarray, beam: float
+    ) -> Posteriors:
         """Sum over the paths of `all_strings` that compete with `transcript`: here, all of them."""
-        return forward_backward(self.all_strings, weights, scores, self._beam)
+        return forward_backward(self.all_strings, weights, scores, beam)
 
     def __call__(
         self,
@@ -58,10 +61,13 @@ class SequenceLoss:
         margins: np.ndarray | float = 0.0,
     ) -> Loss:
         """`margins` (frames, columns) favour rivals, so that the transcript must win by more."""
-        weights = self.all_strings.weigh(transitions, bigram)
-        free = self.sum_rivals(transcript, weights, scores + margins)
         weights = transcript.weigh(transitions, bigram)
         clamped = forward_backward(transcript, weights, scores, max(self._beam, _TRANSCRIPT_BEAM))
+        weights, favoured = self.all_strings.weigh(transitions, bigram), scores + margins
+        for factor in _WIDENINGS:
+            free = self.sum_rivals(transcript, weights, favoured, factor * self._beam)
+            if free.total > clamped.total - _SLACK:
+                break
         counts = np.zeros(len(transitions)), np.zeros(len(bigram))
         self.all_strings.tally(free.arcs, *counts)
         transcript.tally(-clamped.arcs, *counts)

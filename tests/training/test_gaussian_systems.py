@@ -304,3 +304,16 @@ def test_a_step_moves_the_weights_no_further_once_a_gaussian_has_narrowed():
         return after.scorer.weights - before.scorer.weights
 
     np.testing.assert_allclose(moved(-10.0), moved(0.0), atol=1e-3)
+
+
+def test_a_beam_that_drops_the_transcript_is_widened():
+    hmms = monophones("ab", [((-1, 0), (0, 0), (0, -1))] * 2)
+    phones = Pronouncer(phone_lexicon("ab"), "ab", None).transcript(["a"])
+    scores = np.float32([[-12, 0], [0, -30], [0, -30]])  # The transcript starts badly, and wins.
+    bigram = np.float64([[-50, -50, 0], [-50, -50, 0], [0, 0, 0]]).ravel()
+    narrow, exact = (
+        loss(loss.transcript_graph(phones), scores, np.zeros(6), bigram)
+        for loss in (SequenceLoss(hmms, 10.0), SequenceLoss(hmms, math.inf))
+    )
+    assert narrow.value == pytest.approx(0, abs=1e-6)
+    np.testing.assert_allclose(narrow.scores, exact.scores, atol=1e-6)
