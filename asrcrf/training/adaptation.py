@@ -59,7 +59,8 @@ def adapt_model(
             *(seconds, settings.fewest_seconds),
         )
         return None
-    for method in dict.fromkeys(("fmllr",) * bool(model.adapter) + settings.method):
+    first: tuple[Method, ...] = ("fmllr",) if model.adapter else ()
+    for method in dict.fromkeys(first + settings.method):
         if method == "fmllr":
             transform = _fmllr(model, examples, columns, settings.transform_frames)
             front_end = model.front_end.then(Transform.of(transform))

@@ -57,6 +57,8 @@ def test_references_written_otherwise_get_the_same_score(tmp_path, rewrite, assi
 
 def test_a_test_set_at_another_rate_is_refused_before_training(tmp_path, capsys):
     soundfile.write(tmp_path / "wide.wav", np.zeros(16000), 16000)
-    assert run(tmp_path, SETS | {"test": [Utterance("u", "u", ("ONE",), tmp_path / "wide.wav")]}) == 1
+    assert (
+        run(tmp_path, SETS | {"test": [Utterance("u", "u", ("ONE",), tmp_path / "wide.wav")]}) == 1
+    )
     assert "test is at 16000 Hz, but train is at 8000 Hz" in capsys.readouterr().err
     assert not (tmp_path / "out" / "logs" / "hmm.log").exists()
