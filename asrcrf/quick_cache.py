@@ -27,11 +27,23 @@ class QuickCache(FunctionCache):
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
         rtsys.initialize(target_context)
+        _forget_float_helpers(target_context)
         return self._load_overload(sig, target_context)
 
     def save_overload(self, sig: Any, data: Any) -> None:
+        _forget_float_helpers(data.target_context)
         with contextlib.suppress(OSError):  # On a full disk, the kernel still runs.
             self._save_overload(sig, data)
+
+
+def _forget_float_helpers(context: Any) -> None:
+    """numba compiles helpers such as `x ** 2` once, with the arithmetic of their first caller.
+
+    A kernel's rounding would then depend on which others the same process had compiled.
+    """
+    helpers = context.cached_internal_func
+    for key in [key for key in helpers if isinstance(key[1].return_type, numba.types.Float)]:
+        del helpers[key]
 
 
 class _SealedFiles:
