@@ -7,14 +7,14 @@ words that have been read on the way there but not yet written.
 
 import logging
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from asrcrf.compiled import kernel, subroutine
 from asrcrf.data.lattice import EPSILON, Lattices
-from asrcrf.data.lattice_assembly import EMPTY_LATTICE, LatticeArrays, lattices_from
-from asrcrf.data.lattice_chains import transitions_of
+from asrcrf.data.lattice_assembly import LatticeArrays, reassemble
 from asrcrf.data.ragged import offsets
 from asrcrf.data.tables import itemize
 from asrcrf.data.transition_model import TransitionModel
@@ -51,6 +51,15 @@ class _Steps(NamedTuple):
     transitions: np.ndarray
 
 
+class _Aligned(NamedTuple):
+    """What has been written so far. Nodes are numbered through the set."""
+
+    arcs: list[int]  # The source, target, word and frames of each,
+    costs: list[float]  # and its two costs.
+    finals: list[float]  # Two for each node.
+    ids: list[np.int32]
+
+
 def word_boundaries(
     model: TransitionModel, positions: Mapping[int, str], reorder: bool = True
 ) -> WordBoundaries:
@@ -75,48 +84,58 @@ def word_boundaries(
 def align_words(lattices: Lattices, boundaries: WordBoundaries) -> Lattices:
     """Every path keeps its words, ids and total costs. Silence gets wordless arcs."""
     _check_ids(lattices, len(boundaries.may_begin))
-    steps, aligned, unfinished = _steps(lattices), dict.fromkeys(lattices.ids, EMPTY_LATTICE), []
-    budgets = _STEPS_FOR_ANY + _STEPS_PER_ARC * np.diff(lattices.first_arc)
-    for place in np.flatnonzero(np.diff(lattices.first_node)):
-        key, start = lattices.ids[place], lattices.first_node[place]
-        outcome, arcs, costs, finals, ids = _align(steps, boundaries, start, budgets[place])
-        if outcome == _TOO_LARGE:
-            raise InputError(
-                f"lattice {key} grows too large when aligned; prune it, or determinise it with "
-                "Kaldi if it has many alignments of the same words"
-            )
-        if outcome == _NOT_WORDS:
-            raise InputError(
-                f"the phones of lattice {key} do not form words; {_WRONG_MODEL}, and check the "
-                "option reorder"
-            )
-        if outcome == _UNFINISHED:
-            unfinished.append(key)
-        (source, target, word, frames), (graph, acoustic) = (
-            arcs.reshape(-1, 4).T,
-            costs.reshape(-1, 2).T,
+    steps, budgets = _steps(lattices), _STEPS_FOR_ANY + _STEPS_PER_ARC * np.diff(lattices.first_arc)
+    # No path has more words than the set has arcs, or more ids than they have frames.
+    room = (np.empty(size, np.int32) for size in (len(steps.word), steps.frames.sum(dtype=int)))
+    outcomes, first_node, arcs, costs, finals, ids = _align_all(
+        steps, boundaries, lattices.first_node, budgets, *room
+    )
+    _report(lattices.ids, outcomes)
+    source, target, word, frames = arcs.reshape(-1, 4).T
+    arrays = LatticeArrays(
+        source, target, word, costs[::2], costs[1::2], frames, finals[::2], finals[1::2], ids
+    )
+    return replace(reassemble(lattices, arrays, first_node), word_aligned=True)
+
+
+def _report(keys: tuple[str, ...], outcomes: np.ndarray) -> None:
+    if _TOO_LARGE in outcomes:
+        raise InputError(
+            f"lattice {keys[outcomes.argmax()]} grows too large when aligned; prune it, or "
+            "determinise it with Kaldi if it has many alignments of the same words"
         )
-        aligned[key] = LatticeArrays(
-            source, target, word, graph, acoustic, frames, finals[:, 0], finals[:, 1], ids
+    if _NOT_WORDS in outcomes:
+        raise InputError(
+            f"the phones of lattice {keys[outcomes.argmax()]} do not form words; {_WRONG_MODEL}, "
+            "and check the option reorder"
         )
-    if unfinished:
+    if unfinished := [keys[place] for place in np.flatnonzero(outcomes == _UNFINISHED)]:
         heading = "these lattices stop inside a word, so the times of their last words are rough"
         logger.warning("%s", itemize(heading, unfinished))
-    return lattices_from(
-        aligned, lattices.words, frame_shift=lattices.frame_shift, word_aligned=True
-    )
 
 
 def _check_ids(lattices: Lattices, limit: int) -> None:
-    ids, first = transitions_of(lattices), offsets(lattices.arc_frames)
-    if not len(ids) and len(lattices.arc_word):
+    ids, frames = lattices.transitions, lattices.arc_frames
+    if len(frames) and not (len(ids) and frames.any()):
         raise InputError(f"lattice {lattices.ids[0]} has no transition ids to align its words by")
-    if len(wrong := np.flatnonzero((ids < 1) | (ids >= limit))):
-        key = lattices.ids[lattices.arc_lattice[np.searchsorted(first, wrong[0], "right") - 1]]
+    arc, wrong = _first_wrong_id(ids, lattices.arc_first_transition, frames, limit)
+    if arc >= 0:
         raise InputError(
-            f"lattice {key} has the transition id {ids[wrong[0]]}, but the model has only "
-            f"{limit - 1}; {_WRONG_MODEL}"
+            f"lattice {lattices.ids[lattices.arc_lattice[arc]]} has the transition id {wrong}, but "
+            f"the model has only {limit - 1}; {_WRONG_MODEL}"
         )
+
+
+@kernel
+def _first_wrong_id(
+    ids: np.ndarray, first: np.ndarray, frames: np.ndarray, limit: int
+) -> tuple[int, int]:
+    """Its arc, or -1, and the id."""
+    for arc in range(len(frames)):
+        for value in ids[first[arc] : first[arc] + frames[arc]]:
+            if not 0 < value < limit:
+                return arc, value
+    return -1, 0
 
 
 def _steps(lattices: Lattices) -> _Steps:
@@ -136,79 +155,132 @@ def _steps(lattices: Lattices) -> _Steps:
 
 
 @kernel
+def _align_all(
+    steps: _Steps,
+    boundaries: WordBoundaries,
+    first_node: np.ndarray,
+    budgets: np.ndarray,
+    words: np.ndarray,
+    ids: np.ndarray,
+) -> tuple[np.ndarray, ...]:
+    """Each lattice's outcome, the new nodes' offsets, and an `_Aligned`. It stops at a failure."""
+    aligned = _Aligned([0][:0], [0.0][:0], [0.0][:0], [np.int32(0)][:0])  # Typed, empty.
+    outcomes, new_first_node = np.zeros(len(budgets), np.int64), np.zeros(len(first_node), np.int64)
+    for lattice, budget in enumerate(budgets):
+        start = first_node[lattice]
+        if start < first_node[lattice + 1]:
+            outcomes[lattice] = _align(steps, boundaries, start, budget, words, ids, aligned)
+        if outcomes[lattice] > _UNFINISHED:
+            break
+        new_first_node[lattice + 1] = len(aligned.finals) // 2
+    arcs, costs, finals = np.array(aligned.arcs), np.array(aligned.costs), np.array(aligned.finals)
+    return outcomes, new_first_node, arcs, costs, finals, np.array(aligned.ids)
+
+
+@subroutine
 def _align(
-    steps: _Steps, boundaries: WordBoundaries, start: int, budget: int
-) -> tuple[int, np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    steps: _Steps,
+    boundaries: WordBoundaries,
+    start: int,
+    budget: int,
+    words: np.ndarray,
+    ids: np.ndarray,
+    aligned: _Aligned,
+) -> int:
     """Align one lattice in at most `budget` steps. From each node, read on until a word is whole.
 
-    Return the outcome; each arc's source, target, word and frames; its two costs; each node's two
-    final costs; and the arcs' ids. A node is the list [old node, count of words, *words, *ids].
+    A node is the array [old node, count of words, *words, *ids]. `words` and `ids` are room for
+    what has been read but not written.
     """
-    nodes, numbers = [[start, 0]], {-1: 0}
-    arcs, costs, finals, written = [0][:0], [0.0][:0], [(0.0, 0.0)][:0], [0][:0]  # Typed, empty.
-    outcome = _WHOLE
-    while len(finals) < len(nodes) and outcome <= _UNFINISHED:
-        pending, ending = nodes[len(finals)], (np.inf, np.inf)
-        words, ids = pending[2 : 2 + pending[1]], pending[2 + pending[1] :]
-        stack = [(-1, len(words), len(ids), 0.0, 0.0)]
+    nodes, numbers = [_node(start, words[:0], ids[:0])], {-1: 0}
+    outcome, earlier, source = _WHOLE, len(aligned.finals) // 2, 0
+    while source < len(nodes) and outcome <= _UNFINISHED:
+        pending, ending = nodes[source], (np.inf, np.inf)
+        word_count = _put(pending[2 : 2 + pending[1]], words, 0)
+        id_count = _put(pending[2 + word_count :], ids, 0)
+        stack = [(-1, word_count, id_count, 0, 0.0, 0.0)]
         while stack and outcome <= _UNFINISHED:
-            step, word_count, id_count, graph, acoustic = stack.pop()
-            del words[word_count:], ids[id_count:]
+            step, word_count, id_count, searched, graph, acoustic = stack.pop()
             node, budget = pending[0], budget - 1
             if step >= 0:
                 node, first = steps.target[step], steps.first_transition[step]
                 graph, acoustic = graph + steps.graph[step], acoustic + steps.acoustic[step]
-                if steps.word[step] != EPSILON:
-                    words.append(steps.word[step])
-                for frame in range(steps.frames[step]):
-                    ids.append(steps.transitions[first + frame])
-            length = _first_run(ids, boundaries, node == _END)
+                words[word_count] = steps.word[step]
+                word_count += steps.word[step] != EPSILON
+                id_count = _put(steps.transitions[first:][: steps.frames[step]], ids, id_count)
+            length = _first_run(ids[:id_count], searched, boundaries, node == _END)
             is_silence = length > 0 and boundaries.is_silence[ids[0]]
             is_complete = length > 0 and boundaries.may_end[ids[length - 1]]
-            is_last = node == _END and length == len(ids)
+            is_last = node == _END and length == id_count
             if budget < 0:
                 outcome = _TOO_LARGE
             elif length and not (boundaries.may_begin[ids[0]] and (is_complete or is_last)):
                 outcome = _NOT_WORDS
-            elif is_silence or (length and words) or (node == _END and (length or words)):
-                taken = 0 if is_silence else min(1, len(words))
+            elif is_silence or (length and word_count) or (node == _END and (length or word_count)):
+                taken = 0 if is_silence else min(1, word_count)
                 if not (is_silence or (taken and is_complete)):
                     outcome = _UNFINISHED
-                rest = [node, len(words) - taken] + words[taken:] + ids[length:]  # noqa: RUF005
-                word = words[0] if taken else EPSILON
-                arcs.extend([len(finals), _number(rest, nodes, numbers), word, length])
-                costs.extend([graph, acoustic])
-                written.extend(ids[:length])
+                rest = _node(node, words[taken:word_count], ids[length:id_count])
+                target, word = _number(rest, nodes, numbers), words[0] if taken else EPSILON
+                aligned.arcs.extend([earlier + source, earlier + target, word, length])
+                aligned.costs.extend((graph, acoustic))
+                aligned.ids.extend(ids[:length])
             elif node != _END:
                 for step in range(steps.first[node + 1] - 1, steps.first[node] - 1, -1):
-                    stack.append((step, len(words), len(ids), graph, acoustic))
+                    stack.append((step, word_count, id_count, length or id_count, graph, acoustic))
             elif graph + acoustic < ending[0] + ending[1]:
                 ending = graph, acoustic
-        finals.append(ending)
-    return outcome, np.array(arcs), np.array(costs), np.array(finals), np.array(written, np.int32)
+        aligned.finals.extend(ending)
+        source += 1
+    return outcome
 
 
 @subroutine
-def _first_run(ids: list[int], boundaries: WordBoundaries, is_ended: bool) -> int:
-    """The ids before the first word boundary, or 0 if more must be read to find it."""
-    for length in range(1, len(ids) + 1):
-        if not boundaries.reorder:
-            if boundaries.may_end[ids[length - 1]]:
-                return length
-        elif length < len(ids) and boundaries.may_begin[ids[length]]:
-            return length
+def _put(values: np.ndarray, into: np.ndarray, start: int) -> int:
+    """Return where the values end."""
+    room = into[start:]
+    for place in range(len(values)):
+        room[place] = values[place]
+    return start + len(values)
+
+
+@subroutine
+def _first_run(ids: np.ndarray, least: int, boundaries: WordBoundaries, is_ended: bool) -> int:
+    """The ids before the first word boundary, at `least` so many, or 0 if more must be read."""
+    flags = boundaries.may_begin if boundaries.reorder else boundaries.may_end
+    past = 0 if boundaries.reorder else 1  # How far the boundary lies past the flagged id.
+    for place in range(max(least, 1) - past, len(ids)):
+        if flags[ids[place]]:
+            return place + past
     return len(ids) if is_ended else 0
 
 
 @subroutine
-def _number(node: list[int], nodes: list[list[int]], numbers: dict[int, int]) -> int:
+def _node(old: int, words: np.ndarray, ids: np.ndarray) -> np.ndarray:
+    node = np.empty(2 + len(words) + len(ids), np.int32)
+    node[0], node[1] = old, len(words)
+    _put(ids, node, _put(words, node, 2))
+    return node
+
+
+@subroutine
+def _number(node: np.ndarray, nodes: list[np.ndarray], numbers: dict[int, int]) -> int:
     """The node's place in `nodes`, which gains it if it is new. `numbers` is keyed by hash."""
     key = 0
     for value in node:
         key = (key * _HASH_FACTOR + value) & _HASH_MASK
-    while key in numbers and nodes[numbers[key]] != node:
+    while key in numbers:
+        if _are_equal(nodes[numbers[key]], node):
+            return numbers[key]
         key += 1
-    if key not in numbers:
-        numbers[key] = len(nodes)
-        nodes.append(node)
-    return numbers[key]
+    numbers[key] = len(nodes)
+    nodes.append(node)
+    return len(nodes) - 1
+
+
+@subroutine
+def _are_equal(one: np.ndarray, other: np.ndarray) -> bool:
+    same = len(one) == len(other)
+    for place in range(min(len(one), len(other))):
+        same &= one[place] == other[place]
+    return same
