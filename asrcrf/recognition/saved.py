@@ -82,6 +82,10 @@ def model_to_parts(model: AcousticModel) -> tuple[dict[str, Any], dict[str, np.n
 def model_from_parts(
     settings: Mapping[str, Any], arrays: Mapping[str, np.ndarray]
 ) -> AcousticModel:
+    for name, array in arrays.items():
+        is_vector = name.endswith(("first_component", "biases", "centre", "spread"))
+        if array.dtype == np.float16 or (is_vector and array.ndim != 1):
+            raise ValueError(f"{name} is {array.dtype} of shape {array.shape}")
     scorer = pkgutil.resolve_name(_SCORERS[settings["scorer"]["kind"]])
     model = AcousticModel(
         FrontEnd.from_settings(settings["front_end"]),

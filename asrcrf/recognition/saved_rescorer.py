@@ -53,7 +53,7 @@ def load_rescorer(folder: Path | str, functions: Sequence[SegmentFeature] = ()) 
     folder, named = Path(folder), by_name(functions)
     settings, arrays = read_stored(folder, _KIND)
     try:
-        wanted = set(settings["functions"])
+        wanted = set(map(str, settings["functions"]))
         model = _rescorer(folder, settings, arrays["weights"], named)
     except DAMAGE as error:
         raise InputError(f"{folder}: the stored rescorer is damaged ({error})") from None
