@@ -105,6 +105,7 @@ class Detectors:
         trial = self.outputs(self.centre[None], "klt")
         if not (
             tuple(member.name for member in self.members) == (*classes, PHONE_CLASS)
+            and all(0 < member.parts <= trial.size for member in self.members)
             and trial.shape == (1, len(self.column_names("linear")))
             and np.isfinite(trial).all()
         ):

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from asrcrf.data.ctm import Token
+from asrcrf.errors import InputError
 from asrcrf.search.arcs import NONE, WORD_BEGIN, WORD_END
 from asrcrf.search.graph import Graph
 from asrcrf.search.topology import HmmSet
@@ -39,6 +40,10 @@ def word_spans(graph: Graph, path: np.ndarray) -> Spans:
     starts = times[:-1][path["marks"] & WORD_BEGIN != 0]
     words = words[: len(starts)]  # Kaldi's graphs may write a word before it begins.
     ends = np.append(times[1:][path["marks"] & WORD_END != 0], times[-1])
+    if len(ends) < len(words):
+        raise InputError(
+            "the recogniser's graph is damaged: words begin and do not end; tune again"
+        )
     return Spans(words, starts[: len(words)], ends[: len(words)])
 
 
