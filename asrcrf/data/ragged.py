@@ -5,18 +5,20 @@ import numpy as np
 
 def offsets(counts: np.ndarray | list[int]) -> np.ndarray:
     """(len(counts) + 1,) where each run begins when runs of these lengths lie end to end."""
-    return np.concatenate([[0], np.cumsum(counts, dtype=np.int64)])
+    first = np.zeros(len(counts) + 1, np.int64)
+    first[1:] = counts
+    return np.add.accumulate(first, out=first)
 
 
 def ranges(starts: np.ndarray, counts: np.ndarray) -> np.ndarray:
     """The indices `start + [0, count)` of each pair, end to end."""
     first = offsets(counts)
-    return np.arange(first[-1]) + np.repeat(starts - first[:-1], counts)
+    return np.arange(first[-1]) + (starts - first[:-1]).repeat(counts)
 
 
 def owned_ranges(starts: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The pair that each index of `ranges` comes from, and those indices."""
-    return np.repeat(np.arange(len(counts)), counts), ranges(starts, counts)
+    return np.arange(len(counts)).repeat(counts), ranges(starts, counts)
 
 
 def runs(flags: np.ndarray) -> np.ndarray:
@@ -27,4 +29,4 @@ def runs(flags: np.ndarray) -> np.ndarray:
 def distinct(values: np.ndarray) -> np.ndarray:
     """As `np.unique`, which hashes, and on millions of integers is twenty times slower."""
     values = np.sort(values)
-    return np.append(values[:1], values[1:][values[1:] != values[:-1]])
+    return np.concatenate([values[:1], values[1:][values[1:] != values[:-1]]])
