@@ -47,7 +47,8 @@ def score(
         heading = f"{len(result.missing)} of {len(ref)} references have no hypothesis"
         log.warning("%s", itemize(f"{heading}, and count as deleted", result.missing))
     _warn_of_letter_case(result)
-    _warn_of_idle_rules(normalisation, set[str]().union(*ref.values(), *hyp.values()))
+    if normalisation.ignore or normalisation.replace:
+        _warn_of_idle_rules(normalisation, set[str]().union(*ref.values(), *hyp.values()))
     log.info("%s", "\n".join(_summary_lines(result)))
     return result
 
@@ -63,8 +64,9 @@ def as_recognised(references: Transcripts, lexicon: Lexicon) -> Transcripts:
 
 
 def _warn_of_letter_case(result: Score) -> None:
-    said = {token.casefold(): token for token in set[str]().union(*result.references.values())}
-    heard = set[str]().union(*result.hypotheses.values()).difference(*result.references.values())
+    known = set[str]().union(*result.references.values())
+    said = {token.casefold(): token for token in known}
+    heard = set[str]().union(*result.hypotheses.values()) - known
     if token := min((token for token in heard if token.casefold() in said), default=None):
         log.warning(
             "the hypotheses have %s where the references have %s; "
