@@ -120,17 +120,16 @@ class InducedCRF(ChainCRF):
         for number in range(1, self.max_rounds + 1):
             if not (found := self._best_tests(model, train, random)):
                 break
-            model, _ = fit(train, tests + found, model, self.round_iterations)
-            error = _error(model, flags, truth)
+            grown, _ = fit(train, tests + found, model, self.round_iterations)
+            error = _error(grown, flags, truth)
             log.info("round %d: %d tests, dev error %.2f%%", number, len(tests + found), error)
             curves.record("dev error, %", error, "round", number)
             if error >= least:
                 break
-            tests, least = tests + found, error
+            model, tests, least = grown, tests + found, error
         if not tests:
             raise InputError("no test gains anything; give more data, with inputs that are 0 or 1")
-        # From zero, so that the result is just the chain on these tests, whatever their order.
-        return fit(data, tests, None, self.max_iterations)
+        return fit(data, tests, model, self.max_iterations)
 
     def _best_tests(
         self, model: ChainModel, data: Labelled, random: np.random.Generator
