@@ -1,7 +1,7 @@
 """`FactorGraph`: a distribution over discrete variables, and what can be asked of it."""
 
 from collections.abc import Mapping
-from dataclasses import astuple, dataclass
+from dataclasses import asdict, dataclass
 from numbers import Integral
 from typing import Any, Self
 
@@ -103,17 +103,15 @@ class FactorGraph:
         if not outcome.exact and -np.inf in self._scores:
             messages.assignment()  # Messages can miss a contradiction that runs around a loop.
         log_z, probabilities, counts = messages.beliefs()
-        return Marginals(
-            *astuple(outcome), log_z, self._padded(probabilities), self._layout.split(counts)
-        )
+        variables, factors = self._padded(probabilities), self._layout.split(counts)
+        return Marginals(**asdict(outcome), log_z=log_z, variables=variables, factors=factors)
 
     def best(self, observed: Observed = None, **sweeps: Any) -> Assignment:
         """Max-product belief propagation. The result is always possible, and if exact, the best."""
         messages, outcome = self._propagate(observed, Sweeps(**sweeps), summing=False)
         states = messages.assignment()
-        return Assignment(
-            *astuple(outcome), states, float(self._scores[self._layout.entries(states)].sum())
-        )
+        score = float(self._scores[self._layout.entries(states)].sum())
+        return Assignment(**asdict(outcome), states=states, score=score)
 
     def sample(
         self,

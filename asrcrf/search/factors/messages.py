@@ -41,7 +41,7 @@ def send(
     tables: Tables,
     old: Heard,
     new: Heard,
-    summing: bool,
+    summing: bool | np.bool_,
     damping: float,
     work: np.ndarray,
 ) -> tuple[float, int]:
@@ -124,7 +124,7 @@ def _scaled_cavity(edge: Any, totals: np.ndarray, messages: np.ndarray, out: np.
 
 @kernel
 def _join(
-    edges: np.ndarray, first: int, skipped: int, scores: np.ndarray, heard: Heard, work: np.ndarray
+    edges: np.ndarray, first: int, skipped: Any, scores: np.ndarray, heard: Heard, work: np.ndarray
 ) -> float:
     """Set `work[2]` to a table plus its cavities but one, less their peaks. Return their sum."""
     head, cavity, joint, peaks = edges[first], work[0], work[2], 0.0
@@ -143,7 +143,7 @@ def _join(
 
 
 @kernel
-def _reduce(edge: Any, head: Any, joint: np.ndarray, summing: bool, out: np.ndarray) -> None:
+def _reduce(edge: Any, head: Any, joint: np.ndarray, summing: Any, out: np.ndarray) -> None:
     """Set `out` to the log-sum, or the greatest, of the entries with each of the edge's states."""
     for state in range(edge.size):
         peak, rest = -np.inf, 0.0
