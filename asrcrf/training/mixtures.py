@@ -64,10 +64,6 @@ def reestimate(gaussians: Gaussians, statistics: np.ndarray, smoothing: float = 
     )
 
 
-def state_counts(gaussians: Gaussians, statistics: np.ndarray) -> np.ndarray:
-    return np.add.reduceat(statistics[:, 0], gaussians.first_component[:-1])
-
-
 def split(
     gaussians: Gaussians, counts: np.ndarray, total: int, random: np.random.Generator
 ) -> Gaussians:

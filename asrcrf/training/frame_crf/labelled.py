@@ -56,8 +56,8 @@ class FrameCrfSettings(Design):
         2,
         4,
     )
-    rounds: Annotated[int, Option("of induction, at most", 1)] = 10
-    features_per_round: Annotated[int, Option("weights that a round adds, at most", 1)] = 1000
+    rounds: Annotated[int, Option("of induction, at most", 1)] = 2
+    features_per_round: Annotated[int, Option("tests that a round adds, at most", 1)] = 180
     selection: Annotated[Selection, Option("keep only the outputs or tests that score best")] = (
         "none"
     )
