@@ -121,11 +121,9 @@ def _read_archive(
 def _read_key(reader: Reader) -> str:
     """The next key, or nothing at the end of the archive."""
     reader.skip_space()
-    raw = b""
-    while reader.peek() > b" " and len(raw) < _MAX_KEY_BYTES:
-        raw += reader.read(1)
+    raw = reader.read_word(_MAX_KEY_BYTES)
     following = reader.peek()
-    key = raw.decode("utf-8-sig", errors="surrogateescape")
+    key = raw.decode(errors="surrogateescape").removeprefix("\ufeff")
     if not key.isprintable() or (following and not following.isspace()):
         raise InputError(_NO_KEY)
     if key and not following:

@@ -9,12 +9,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from asrcrf.data.kaldi_lattice_binary import MAGIC
+from asrcrf.data.kaldi_lattice_binary import FST_SIZES, MAGIC
 from asrcrf.data.ragged import ranges
 from asrcrf.data.streams import Reader, open_file
 from asrcrf.errors import InputError
 
-_SIZES = struct.Struct("<iiQqqq")  # version, flags, properties, start, states, arcs
 _SYMBOL_TABLES, _ALIGNED, _ALIGNMENT = 3, 4, 16
 _ARC = np.dtype([("input", "<i4"), ("output", "<i4"), ("cost", "<f4"), ("target", "<i4")])
 _CONST_STATE = np.dtype([("final", "<f4"), ("first", "<u4"), ("arcs", "<u4"), ("epsilons", "<u8")])
@@ -48,7 +47,7 @@ def _parse(reader: Reader) -> Fst:
             f"it is a {layout!r} FST of {arc_type!r} arcs; give a vector or const FST of standard "
             "arcs, as utils/mkgraph.sh makes"
         )
-    _, flags, _, start, states, arcs = _SIZES.unpack(reader.read(_SIZES.size))
+    _, flags, _, start, states, arcs = FST_SIZES.unpack(reader.read(FST_SIZES.size))
     if flags & _SYMBOL_TABLES:
         raise InputError("it holds symbol tables; use fstsymbols --clear_isymbols --clear_osymbols")
     if not 0 <= start < states < 1 << 31:

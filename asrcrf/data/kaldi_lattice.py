@@ -20,6 +20,7 @@ from asrcrf.errors import InputError, blaming
 Entry = binary.BinaryLattice | text.TextLattice
 
 _BLOCK_BYTES = 1 << 18
+_LISTED_BLOCK_BYTES = 1 << 15  # What is read past an scp file's lattice is thrown away.
 _MAX_KEY_BYTES = 4096
 _SPARE_FRAMES, _MOST_FRAMES_PER_ARC = 1 << 20, 1000
 _KEY = re.compile(rb"(?:\s|\xef\xbb\xbf)*+([^\x00- ]*)")
@@ -73,8 +74,8 @@ def _with_transitions(lattices: Lattices) -> Lattices:
 class _Window:
     """The unread part of a stream. A lattice does not state its size, so this reads ahead."""
 
-    def __init__(self, read: Callable[[int], bytes]) -> None:
-        self._read = read
+    def __init__(self, read: Callable[[int], bytes], block_bytes: int = _BLOCK_BYTES) -> None:
+        self._read, self._block_bytes = read, block_bytes
         self._content = b""
         self._position = self._dropped = 0
 
@@ -123,7 +124,7 @@ class _Window:
         held = self._content[self._position :]
         if len(held) > binary.MAX_LATTICE_BYTES:
             raise InputError(f"it is over {binary.MAX_LATTICE_BYTES:,} bytes; prune the lattice")
-        if block := self._read(max(len(held), _BLOCK_BYTES)):
+        if block := self._read(max(len(held), self._block_bytes)):
             self._content, self._position, self._dropped = held + block, 0, self.offset
         return bool(block)
 
@@ -131,7 +132,9 @@ class _Window:
 def _entries(rspecifier: str) -> Iterator[tuple[str, Entry]]:
     specifier = parse_rspecifier(rspecifier)
     if specifier.is_script:
-        yield from read_entries(rspecifier, lambda reader: _Window(reader.read_up_to).lattice())
+        yield from read_entries(
+            rspecifier, lambda reader: _Window(reader.read_up_to, _LISTED_BLOCK_BYTES).lattice()
+        )
         return
     name = "standard input" if specifier.location == "-" else specifier.location
     with open_input(specifier.location) as stream, tolerating(specifier.permissive):

@@ -24,7 +24,7 @@ _TYPES = {
     compact: MAGIC + b"".join(struct.pack("<i", len(name)) + name for name in (b"vector", arc))
     for compact, arc in ((True, b"compactlattice44"), (False, b"lattice4"))
 }
-_SIZES = struct.Struct("<iiQqqq")  # version, flags, properties, start, states, arcs
+FST_SIZES = struct.Struct("<iiQqqq")  # version, flags, properties, start, states, arcs
 _VERSION, _EXPANDED_AND_MUTABLE, _SYMBOL_TABLES = 2, 3, 3
 _INFINITY = 0x7F800000  # The bits of a float.
 _MAX_CELLS = MAX_LATTICE_BYTES // 4
@@ -44,12 +44,12 @@ class BinaryLattice(NamedTuple):
 def measure(content: bytes, position: int) -> tuple[BinaryLattice, int] | None:
     """The lattice at `position` and where it ends, or None if `content` stops before that."""
     compact = content.startswith(_TYPES[True], position)
-    first = position + len(_TYPES[compact]) + _SIZES.size
+    first = position + len(_TYPES[compact]) + FST_SIZES.size
     if len(content) < first:
         return None
     if not content.startswith(_TYPES[compact], position):
         raise InputError("this FST is not a single-precision Lattice or CompactLattice")
-    _, flags, _, start, states, _ = _SIZES.unpack_from(content, first - _SIZES.size)
+    _, flags, _, start, states, _ = FST_SIZES.unpack_from(content, first - FST_SIZES.size)
     if flags & _SYMBOL_TABLES:
         raise InputError("this FST holds symbol tables, which Kaldi's lattices never do")
     arcs, size = 0, _IMPOSSIBLE
@@ -108,7 +108,7 @@ def encode(lattices: Lattices, compact: bool) -> Iterator[bytes]:
         cells,
     )
     for place, states in enumerate(np.diff(lattices.first_node).tolist()):
-        sizes = _SIZES.pack(_VERSION, 0, _EXPANDED_AND_MUTABLE, 0 if states else -1, states, 0)
+        sizes = FST_SIZES.pack(_VERSION, 0, _EXPANDED_AND_MUTABLE, 0 if states else -1, states, 0)
         yield _TYPES[compact] + sizes + cells[first_cell[place] : first_cell[place + 1]].data
 
 

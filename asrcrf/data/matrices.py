@@ -85,9 +85,7 @@ def _read_binary(reader: Reader, wanted: str) -> np.ndarray:
     if reader.peek() == b"\x04":
         found = "vector of integers"
     else:
-        while not token.endswith(b" ") and len(token) < 4:
-            token += reader.read(1)
-        token = token.rstrip()
+        token = (reader.read_word(3) + reader.read(1)).removesuffix(b" ")
         if token not in _PLAIN and token not in CODE_TYPES:
             raise _wrong_type(wanted, f"token {token.decode('latin-1')!r}")
         found = "vector" if token.endswith(b"V") else "matrix"
@@ -104,9 +102,9 @@ def _read_binary(reader: Reader, wanted: str) -> np.ndarray:
 
 
 def _read_values(reader: Reader, kind: np.dtype | str, dimensions: int) -> np.ndarray:
-    sizes = np.frombuffer(reader.read(dimensions * _INTEGER.itemsize), _INTEGER)
-    shape = sizes["value"].tolist()
-    if (sizes["width"] != 4).any() or min(shape) < 0 or math.prod(shape) > _MAX_VALUES:
+    sizes = struct.unpack("<" + "bi" * dimensions, reader.read(dimensions * _INTEGER.itemsize))
+    widths, shape = sizes[::2], list(sizes[1::2])
+    if set(widths) != {4} or min(shape) < 0 or math.prod(shape) > _MAX_VALUES:
         raise InputError(f"its header is damaged (shape {shape}); copy or make the file again")
     content = reader.read(math.prod(shape) * np.dtype(kind).itemsize)
     return np.frombuffer(content, kind).reshape(shape)

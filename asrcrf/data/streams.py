@@ -26,6 +26,7 @@ _BLOCK_BYTES = 1 << 24  # Read at a time, so that a lying header cannot claim mu
 # One block of a bomb is then enough to show it, before any of it is parsed.
 _PACKED_BLOCK_BYTES, _UNPACKED_BLOCK_BYTES = 1 << 13, 1 << 21
 _FREELY_UNPACKED_BYTES = 1 << 20
+_WRITTEN_BLOCK_BYTES = 1 << 18  # So that a table takes far fewer system calls than it has entries.
 
 
 class Reader:
@@ -46,6 +47,10 @@ class Reader:
             self._ahead, self.offset = b"", self.offset + 1
 
     def read_up_to(self, count: int) -> bytes:
+        if not self._ahead and count <= _BLOCK_BYTES:  # A buffered stream gives all that it can.
+            content = self._stream.read(count)
+            self.offset += len(content)
+            return content
         blocks = [self._take_ahead()] if self._ahead and count else []
         missing = count - len(blocks)
         while missing > 0 and (block := self._stream.read(min(missing, _BLOCK_BYTES))):
@@ -61,6 +66,14 @@ class Reader:
         content = self.read_up_to(count)
         _require_all(len(content), count)
         return content
+
+    def read_word(self, limit: int) -> bytes:
+        """At most `limit` bytes, before any space or control character."""
+        word, byte, read = b"", self.peek(), self._stream.read
+        while byte > b" " and len(word) < limit:
+            word, byte = word + byte, read(1)
+        self._ahead, self.offset = byte, self.offset + len(word)
+        return word
 
     def read_line(self) -> bytes:
         """Up to and including the next newline; nothing at the end."""
@@ -210,7 +223,7 @@ def _replacing(path: Path) -> Iterator[IO[bytes]]:
     path = path.resolve()
     temporary = path.with_name(f".asrcrf-{secrets.token_hex(8)}.partial")
     try:
-        with temporary.open("xb") as file:
+        with temporary.open("xb", _WRITTEN_BLOCK_BYTES) as file:
             yield file
         if path.exists():
             shutil.copymode(path, temporary)
