@@ -13,6 +13,7 @@ _FILLED_IN = {
     "RECIPE": "demo",
     "NAME=VALUE": "hmm.rounds=4",
     "NAME": "hmm",
+    "SPEC": "local:2",
     "N": "1",
     "X": "1",
     "HZ": "8000",

@@ -205,7 +205,7 @@ def test_an_empty_transcript_needs_the_frames_of_one_silence(tmp_path, caplog):
 def test_weights_that_overflow_are_blamed_on_the_learning_rate():
     objective, _ = TinyHmm(0).objective(scale=1.0)
     with pytest.raises(InputError, match="diverged; lower learning-rate"):
-        objective.model(np.full(objective.size, -100.0))
+        objective.model(np.full(objective.size, -1e40))
 
 
 @pytest.mark.parametrize(("others", "is_needed"), [(0, True), (20, False)])
