@@ -27,6 +27,7 @@ from asrcrf.progress import track
 from asrcrf.recognition.hearing import calibrated
 from asrcrf.recognition.recognizer import Recognizer, Search
 from asrcrf.search.arcs import NONE
+from asrcrf.spool import spooled
 
 log = logging.getLogger(__name__)
 
@@ -38,7 +39,7 @@ _FIRST_POINTS = [
 ]
 _MOST_ROUNDS = 10
 _FIRST_SHARE = 1 / 8  # Of the active states.
-_KEPT_SCORES = 1 << 26  # So many are computed only once: 256 MB.
+_KEPT_SCORES = 1 << 26  # So many are computed only once, into 256 MB of spool.
 _PIECE_UTTERANCES = 4  # Finer than shards, since a dev set may have only a few of those.
 
 
@@ -104,18 +105,15 @@ def tune(
 
 def _remembered_scores(scorer: Scorer, features: Features) -> Callable[[str], np.ndarray]:
     totals = accumulate(frames * scorer.columns for frames in features.lengths.values())
-    kept = {
+    ids = [
         key for key, total in zip(features.lengths, totals, strict=True) if total <= _KEPT_SCORES
-    }
-    remembered: dict[str, np.ndarray] = {}
+    ]
 
     def scores_of(key: str) -> np.ndarray:
-        scores = remembered[key] if key in remembered else scorer.scores(features[key])
-        if key in kept:
-            remembered[key] = scores
-        return scores
+        return scorer.scores(features[key])
 
-    return scores_of
+    kept = spooled(ids, map_shards(scores_of, ids))
+    return lambda key: kept[key] if key in kept else scores_of(key)
 
 
 def _count_recognisable(

@@ -41,7 +41,7 @@ PARTS = (
 def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m scripts.benchmark", description=__doc__)
     parser.add_argument("--only", nargs="+", metavar="PART", default=PARTS, help=", ".join(PARTS))
-    parser.add_argument("--data", type=Path, default=Path("../shared"), help="see docs/results.md")
+    parser.add_argument("--data", type=Path, default=Path("../shared"), help="see docs/speed.md")
     parser.add_argument("--work", type=Path, help="keep trained models here, in exp/RECIPE")
     parser.add_argument("--quick", action="store_true", help="shrink inputs, to try the benchmark")
     options = parser.parse_args()
