@@ -69,4 +69,5 @@ def read_silence_probability(path: Path) -> float | None:
     arcs = fst.arcs[fst.source == fst.start]
     if len(arcs) != 2 or arcs["input"].any() or arcs["cost"].min() <= 0:
         return None
-    return round(math.exp(-arcs["cost"][1]), 6)
+    probability = round(math.exp(-arcs["cost"][1]), 6)
+    return probability if probability < 1 else None

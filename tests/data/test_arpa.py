@@ -113,7 +113,7 @@ def test_a_file_cut_anywhere_is_refused(read):
 @pytest.mark.parametrize(
     ("name", "content", "message"),
     [
-        ("lm.gz", gzip.compress(CLEAN.encode())[:-20], "cannot read"),
+        ("lm.gz", gzip.compress(CLEAN.encode(), mtime=0)[:-20], "cannot read"),
         ("lm", CLEAN.encode("latin-1"), "line 8.*not UTF-8"),
     ],
 )
