@@ -62,6 +62,17 @@ def runs_of(size: int, items: Sequence[Piece]) -> list[Sequence[Piece]]:
     return [items[start : start + size] for start in range(0, len(items), size)]
 
 
+def runs_filling(target: float, lengths: Sequence[int]) -> list[slice]:
+    """Cut items into runs whose `lengths` just reach `target`; the last may fall short."""
+    runs, start, filled = [], 0, 0
+    for end, length in enumerate(lengths, 1):
+        filled += length
+        if filled >= target or end == len(lengths):
+            runs.append(slice(start, end))
+            start, filled = end, 0
+    return runs
+
+
 def map_in_order(function: Callable[[Piece], Result], pieces: Iterable[Piece]) -> Iterator[Result]:
     """Yield `function(piece)` for each piece, holding only a few results at a time."""
     pool = _pool.get()

@@ -6,7 +6,7 @@ from operator import itemgetter
 from pathlib import Path
 
 from asrcrf.data.ctm import Ctm, Token, read_tokens
-from asrcrf.spool import Spool
+from asrcrf.spool import Lookup, Spool
 
 HELD_TOKENS = 1 << 15
 
@@ -19,7 +19,7 @@ def gathered_ctm(runs: Iterable[Run]) -> Ctm:
     for key, tokens in rest:
         held.append((key, tokens))
         if (size := size + len(tokens)) > HELD_TOKENS:
-            return Ctm(_Spooled(chain(held, rest)))
+            return Ctm(_spooled(chain(held, rest)))
     rows: dict[str, list[Token]] = {}
     for key, tokens in held:
         rows.setdefault(key, []).extend(tokens)
@@ -32,28 +32,18 @@ def open_ctm(path: Path) -> Ctm:
     return gathered_ctm((key, [token for _, token in run]) for key, run in runs)
 
 
-class _Spooled(Mapping[str, tuple[Token, ...]]):
-    def __init__(self, runs: Iterable[Run]) -> None:
-        self._places: dict[str, list[int]] = {}
+def _spooled(runs: Iterable[Run]) -> Mapping[str, tuple[Token, ...]]:
+    places: dict[str, list[int]] = {}
 
-        def rows() -> Iterator[list[tuple]]:
-            for place, (key, tokens) in enumerate(runs):
-                self._places.setdefault(key, []).append(place)
-                yield list(map(tuple, tokens))  # Plain tuples pickle several times faster.
+    def plain_rows() -> Iterator[list[tuple]]:
+        for place, (key, tokens) in enumerate(runs):
+            places.setdefault(key, []).append(place)
+            yield list(map(tuple, tokens))  # Plain tuples pickle several times faster.
 
-        self._rows = Spool(rows())
-
-    def __getitem__(self, key: str) -> tuple[Token, ...]:
-        return _in_order(Token(*row) for place in self._places[key] for row in self._rows[place])
-
-    def __contains__(self, key: object) -> bool:
-        return key in self._places
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._places)
-
-    def __len__(self) -> int:
-        return len(self._places)
+    rows = Spool(plain_rows())
+    return Lookup(
+        places, lambda key: _in_order(Token(*row) for place in places[key] for row in rows[place])
+    )
 
 
 def _in_order(tokens: Iterable[Token]) -> tuple[Token, ...]:

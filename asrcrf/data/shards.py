@@ -16,6 +16,7 @@ import numpy as np
 
 from asrcrf.data.stored import read_stored, write_stored
 from asrcrf.errors import InputError
+from asrcrf.parallel import runs_filling
 
 _FRAMES_FILE = "frames.bin"
 _TYPES = {"float32": np.dtype("<f4"), "int32": np.dtype("<i4")}
@@ -196,10 +197,4 @@ def _map(folder: Path, dtype: np.dtype, shape: tuple[int, ...]) -> np.ndarray:
 
 def _cut(ids: tuple[str, ...], lengths: Mapping[str, int]) -> tuple[tuple[str, ...], ...]:
     target = min(max(_SHARD_FRAMES, sum(lengths.values()) // _SHARD_COUNT), _MAX_SHARD_FRAMES)
-    shards, start, frames = [], 0, 0
-    for end, key in enumerate(ids, 1):
-        frames += lengths[key]
-        if frames >= target or end == len(ids):
-            shards.append(ids[start:end])
-            start, frames = end, 0
-    return tuple(shards)
+    return tuple(ids[run] for run in runs_filling(target, [lengths[key] for key in ids]))

@@ -13,7 +13,7 @@ from asrcrf.data.shards import Features
 from asrcrf.data.tables import itemize
 from asrcrf.errors import InputError
 from asrcrf.features.steps import affine
-from asrcrf.parallel import Result, map_shards, runs_of, sum_shards
+from asrcrf.parallel import Result, map_shards, runs_filling, runs_of, sum_shards
 from asrcrf.search.graph import Graph
 from asrcrf.spool import Lookup, Spool, spooled
 
@@ -85,13 +85,7 @@ class Examples(Sequence[Example]):
 
     def pieces(self, frames: float = _PIECE_FRAMES) -> list[slice]:
         """Runs of about `frames` frames."""
-        runs, start, filled = [], 0, 0
-        for end, length in enumerate(self.lengths.tolist(), 1):
-            filled += length
-            if filled >= frames or end == len(self):
-                runs.append(slice(start, end))
-                start, filled = end, 0
-        return runs
+        return runs_filling(frames, self.lengths.tolist())
 
     def map(
         self, function: Callable[[Self], Result], frames: float = _PIECE_FRAMES

@@ -1,5 +1,6 @@
 """What the parts share: tables of commands run on a tiny and a large input, and trained models."""
 
+import json
 import math
 import shlex
 import shutil
@@ -87,6 +88,11 @@ def recipe_command(bench: Bench, recipe: str, system: str, out: Path) -> str:
     splits = [f"splits={corpus / 'splits.tsv'}"] if recipe == "timit" else []
     arguments = [recipe, f"corpus={corpus}", *splits, "--system", system, "--out", str(out)]
     return f"{ASRCRF} run {shlex.join(arguments)}"
+
+
+def hypotheses(run_folder: Path) -> list[bytes]:
+    rows = json.loads((run_folder / "results.json").read_bytes())
+    return [(run_folder / row["hyp"]).read_bytes() for row in rows]
 
 
 def has_corpus(bench: Bench, recipe: str) -> bool:

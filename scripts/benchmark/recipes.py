@@ -1,12 +1,10 @@
 """Whole recipes, as a user runs them, once the kernels are compiled."""
 
-import json
 from collections.abc import Iterator
 from itertools import islice
-from pathlib import Path
 
 from scripts.benchmark import kaldi_recipe
-from scripts.benchmark.jobs import has_corpus, link, recipe_command, steady, time_recipe
+from scripts.benchmark.jobs import has_corpus, hypotheses, link, recipe_command, steady, time_recipe
 from scripts.benchmark.timing import ASRCRF, Bench, Cost, Row, run
 
 _KALDI_SYSTEMS = "monophones", "triphones", "adapted triphones"
@@ -41,15 +39,10 @@ def _an4(bench: Bench, kaldi: list[Cost]) -> Iterator[Row]:
         yield row
 
     (one, one_folder), (two, out) = runs["hcrf"], time_recipe(bench, "an4", "hcrf", jobs=2)
-    if _hypotheses(out) != _hypotheses(one_folder):
+    if hypotheses(out) != hypotheses(one_folder):
         raise RuntimeError("two threads hear other words than one does")
     yield Row("AN4 to `hcrf` on two cores", two, "one core", one, wall=True)
     again = run(recipe_command(bench, "an4", "hcrf", out), bench.folder)
     yield Row("AN4 to `hcrf` again, all cached", again, "the first run", one)
     link(bench.folder, {"finished": out})
     yield Row("`report` on that run", steady(f"{ASRCRF} report finished", bench.folder))
-
-
-def _hypotheses(run_folder: Path) -> list[bytes]:
-    rows = json.loads((run_folder / "results.json").read_bytes())
-    return [(run_folder / row["hyp"]).read_bytes() for row in rows]

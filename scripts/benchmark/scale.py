@@ -4,7 +4,6 @@ The large corpus is each recording under ten ids, from ten times as many speaker
 """
 
 import contextlib
-import json
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import replace
@@ -17,6 +16,7 @@ from asrcrf.data.corpus import Corpus
 from asrcrf.data.data_dir import write_data_dir
 from asrcrf.data.lexicon import write_lexicon
 from asrcrf.stages.corpora import prepare_an4
+from scripts.benchmark.jobs import hypotheses
 from scripts.benchmark.timing import ASRCRF, Bench, Cost, Row, run
 
 _FULL_BATCH = "hcrf.optimizer=lbfgs hcrf.epochs=3"
@@ -50,9 +50,7 @@ def measure(bench: Bench) -> Iterator[Row]:
     threads = recipe(10, "threads", f"{_FULL_BATCH} --jobs 2")
     workers = recipe(10, "workers", f"{_FULL_BATCH} --cluster local:2")
     same = (
-        "the same"
-        if _hypotheses(folder / "threads") == _hypotheses(folder / "workers")
-        else "OTHER"
+        "the same" if hypotheses(folder / "threads") == hypotheses(folder / "workers") else "OTHER"
     )
     job = "The same by 3 iterations of L-BFGS, on two Dask workers"
     yield Row(job, workers, f"two threads, {same} words", threads, wall=True)
@@ -69,8 +67,3 @@ def _with_private_memory(command: str, folder: Path) -> Cost:
                     memory = process.memory_info()
                     peak = max(peak, memory.rss - memory.shared)
     return running.result()._replace(megabytes=peak / 2**20)
-
-
-def _hypotheses(run_folder: Path) -> list[bytes]:
-    rows = json.loads((run_folder / "results.json").read_bytes())
-    return [(run_folder / row["hyp"]).read_bytes() for row in rows]
